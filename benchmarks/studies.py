@@ -73,7 +73,14 @@ STUDIES = {
         | sweep("gdro", "gdro.step_size", 0.001, 0.01, 0.1, 1.0)
         | sweep("lff", "lff.q", 0.3, 0.7, 0.9)
         | sweep("mim", "mim.weight", 0.01, 0.1, 1.0, 3.0)
-        | sweep("dann", "dann.weight", 0.1, 1.0, 3.0, 10.0),
+        | sweep("dann", "dann.weight", 0.1, 1.0, 3.0, 10.0)
+        | sweep("self_training", "optimiser.learning_rate", 3e-4, 1e-3, 3e-3, 1e-2)
+        | sweep("dfr", "optimiser.learning_rate", 1e-4, 3e-4, 1e-3, 3e-3)
+        | {
+            f"george, top {top}, step_size {size}": {"method": "george", "clustering.top": top, "gdro.step_size": size}
+            for top in (2, 5, 8)
+            for size in (0.001, 0.01, 0.1, 1.0)
+        },
         seeds=range(9, 10),
     ),
     "balancing": Study(
