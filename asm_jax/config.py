@@ -77,6 +77,8 @@ def defaults() -> ConfigDict:
             "restarts": 2,
             "parsimony": 0.03,
             "sharpness": 0.2,
+            "pseudo_labels": True,
+            "warm_start": True,
         },
         "clustering": {"pretrain_steps": 800, "steps": 1500, "rows": 128, "top": 5, "learning_rate": 3e-3},
         "dro": {"threshold": 0.3},
@@ -183,6 +185,11 @@ PUBLISHED_DIGITS = {
     "discriminator": {"row_widths": (256, 256, 32)},
     "clustering": {"pretrain_steps": 4000, "steps": 2000},
 }
+
+
+def teaches_classes(config: ConfigDict) -> bool:
+    """Whether the heads of support matching take a deployment slot's group as its label."""
+    return (config.balancing == "likelihood" and config.likelihood.pseudo_labels) or config.hidden_labels
 
 
 def recipe(*changes: Mapping[str, Any], **variants: list[Mapping[str, Any]]) -> Any:

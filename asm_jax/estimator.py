@@ -89,9 +89,11 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         X = _checked(X, "X")
         overrides = dict(self.settings or {})
         config = self._config(X, overrides)
-        teaches_classes = config.method == "asm" and config.balancing == "likelihood"
-        if self.rates not in (choices := list(HEADS) if teaches_classes else ["balanced"]):
-            raise UserError(f"rates is {self.rates!r}; with this method and balancing, choose {' or '.join(choices)}.")
+        knows_rates = config.method == "asm" and configs.teaches_classes(config)
+        if self.rates not in (choices := list(HEADS) if knows_rates else ["balanced"]):
+            raise UserError(
+                f"rates is {self.rates!r}; with this method and these settings, choose {' or '.join(choices)}."
+            )
         if X_deployment is None and METHODS[config.method].needs_deployment:
             raise UserError(f"method={config.method} needs X_deployment: unlabelled rows from all groups.")
         if attribute is None and METHODS[config.method].needs_deployment:

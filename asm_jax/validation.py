@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from asm_jax.balancing import SCHEMES
-from asm_jax.config import BACKBONE, FINE_TUNED, FROZEN
+from asm_jax.config import BACKBONE, FINE_TUNED, FROZEN, teaches_classes
 from asm_jax.data.encoding import Encoding, ImageEncoding
 from asm_jax.data.names import listed, name_key
 from asm_jax.data.sets import Problem, require_two_classes
@@ -91,7 +91,7 @@ def configured(base: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     _refuse_clashes(config, overrides)
     if config.stop_gradient is None:
         # Without labels for deployment slots, the stop keeps the two sets from meeting.
-        config.stop_gradient = config.balancing == "likelihood" or config.hidden_labels
+        config.stop_gradient = teaches_classes(config)
     return config
 
 

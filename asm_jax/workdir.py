@@ -32,6 +32,8 @@ FREE_TO_CHANGE = (
     "report",
 )
 """These change no weight; the data is recognised by its content, wherever it lies."""
+LATER_KEYS = {"likelihood.pseudo_labels": True, "likelihood.warm_start": True}
+"""Keys that older folders lack, and the values that their runs amounted to. At these, a key is as if absent."""
 LIBRARIES = ("asm-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 
@@ -86,11 +88,8 @@ def _refuse_other_work(folder: Path, config: ConfigDict, data: str) -> None:
         return
     if version_then > FORMAT_VERSION:
         raise UserError(f"{folder} was written by a newer asm_jax. Upgrade it, or choose another --workdir.")
-    now = _binding(config.to_dict())
-    # A key that the earlier release did not have is new, and not a change.
-    if changes := [
-        f"{key} was {before[key]!r} and is {now[key]!r}" for key in now if before.get(key, now[key]) != now[key]
-    ]:
+    before, now = LATER_KEYS | before, LATER_KEYS | _binding(config.to_dict())
+    if changes := [f"{key} was {before.get(key)!r} and is {now[key]!r}" for key in now if before.get(key) != now[key]]:
         raise UserError(f"{folder} belongs to a different config: {'; '.join(changes[:3])}. {advice}")
     if data_then != data:
         raise UserError(f"The input data has changed since the run in {folder} began. {advice}")
@@ -98,7 +97,11 @@ def _refuse_other_work(folder: Path, config: ConfigDict, data: str) -> None:
 
 def _binding(config: dict[str, Any]) -> dict[str, Any]:
     flat = flatten_dict(json.loads(json.dumps(config)), sep=".")
-    return {key: value for key, value in flat.items() if not key.startswith(FREE_TO_CHANGE)}
+    return {
+        key: value
+        for key, value in flat.items()
+        if not key.startswith(FREE_TO_CHANGE) and (key, value) not in LATER_KEYS.items()
+    }
 
 
 def write_json(path: Path, content: Any) -> None:

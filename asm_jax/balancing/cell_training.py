@@ -2,10 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Float, Int
 
 from asm_jax.balancing.cells import CellModel
 from asm_jax.data.batches import Batch, Draw
+from asm_jax.models.losses import cross_entropy
 from asm_jax.models.network import Params
 from asm_jax.training.job import Job, Part
 from asm_jax.training.stage import Stage
@@ -17,7 +19,8 @@ PRIOR_ROWS = 3
 OVERLAP = 0.1
 
 
-def stage(job: Job, model: CellModel, name: str) -> Stage:
+def stage(job: Job, model: CellModel, name: str, guesses: Int[np.ndarray, " rows"] | None = None) -> Stage:
+    """``guesses`` are classes, or -1, that deployment rows are taught early on."""
     settings = job.config.likelihood
     possible, missing = model.possible.ravel(), (model.possible & ~model.seen).ravel()
     # As if every group had a few more rows. It matters only in a small deployment set.
@@ -33,6 +36,10 @@ def stage(job: Job, model: CellModel, name: str) -> Stage:
         if model.contrasts_sets:
             # Early on, keep every group in play, or a missing one dies before it has found its rows.
             early = jnp.maximum(1 - progress / SPREAD_UNTIL, 0)
+            if guesses is not None:
+                taught = jnp.take(guesses[job.parts[0].deployment_positions], batch.deployment.row.ravel())
+                class_logits = jax.nn.logsumexp(log_posterior.reshape(-1, *model.seen.shape), 1)
+                total += early * cross_entropy(class_logits, taught).mean()
             # Later, give missing groups only the rows that seen ones cannot explain; and where
             # labelled groups barely overlap, keep deployment groups apart too.
             separable = jnp.exp(-jax.lax.stop_gradient(jax.lax.pmean(costs["group"], AXIS)) / OVERLAP)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool
 
-from asm_jax.balancing import diagnosis
+from asm_jax.balancing import diagnosis, splitting
 from asm_jax.balancing.cell_training import stage
 from asm_jax.balancing.cells import CellModel
 from asm_jax.balancing.result import Balance, Check
@@ -21,6 +21,8 @@ SIGN_OF_DRIFT, DRIFT = 0.015, 0.1
 AS_LIKELY = 0.03
 MEMORISED = 0.35
 """Held-out rows are this many nats less likely than training rows."""
+CLEARLY_LIKELIER = 0.15
+"""Without contrast, missing groups get too few rows. To displace a fit that found them all, it must win by this."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,18 @@ def balance(job: Job) -> Balance:
     def drift(tried: Attempt) -> tuple[float, str]:
         return diagnosis.drift(problem, tried.membership, generator(job.config.seed, "drift"))
 
+    def again(last: Attempt, name: str) -> Stage:
+        guesses = splitting.guess_classes(problem, last.membership.likeliest, generator(job.config.seed, name))
+        return stage(job, model, name, guesses) if (guesses >= 0).any() else replace(training, name=name)
+
     training = stage(job, model, "likelihood")
     contrasting = best = attempt(job, model, training) if problem.missing.any() else None
     if best is None:
         best = from_labels_alone()
     elif training.judge and best.score - job.trainer.score(training, best.outcome.params, training.draw) > MEMORISED:
-        best = min(best, from_labels_alone(), key=lambda tried: tried.score)
+        margin = 0 if best.vanished.any() else CLEARLY_LIKELIER
+        if from_labels_alone().score < best.score - margin:
+            best = from_labels_alone()
 
     gap, where = drift(best)
     if SIGN_OF_DRIFT < gap <= DRIFT:  # the contrast can hide most of a drift by calling it a missing group
@@ -75,14 +83,14 @@ def balance(job: Job) -> Balance:
     if attempts[0] is contrasting:
         for restart in range(1, job.config.likelihood.restarts + 1):
             if attempts[-1].vanished.any() and attempts[-1].attribute_shows:
-                attempts.append(attempt(job, model, replace(training, name=f"likelihood restart {restart}")))
+                attempts.append(attempt(job, model, again(attempts[-1], f"likelihood restart {restart}")))
     best = choose(attempts)
     return Balance(
         wanted=problem.groups.possible & (problem.seen | ~best.vanished),
         membership=best.membership.restricted(~best.vanished.ravel()),
         by_group=True,
-        teaches_classes=True,
-        warm=best.outcome.network,
+        teaches_classes=job.config.likelihood.pseudo_labels,
+        warm=best.outcome.network if job.config.likelihood.warm_start else {},
         checks=(
             _drift_check(gap > DRIFT, where),
             _collapse_check(problem, best, len(attempts) - 1),

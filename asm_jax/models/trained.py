@@ -90,7 +90,10 @@ class TrainedModel:
         if rates not in HEADS:
             raise UserError(f"rates is {rates!r}; choose from {', '.join(HEADS)}.")
         if HEADS[rates] not in self.params:
-            raise UserError("This model has no estimate of the deployment set's rates: it needs likelihood balancing.")
+            raise UserError(
+                "This model has no estimate of the deployment set's rates: it needs likelihood balancing, "
+                "with likelihood.pseudo_labels."
+            )
         return {**self.params, "class_head": self.params[HEADS[rates]]}
 
     def probabilities(self, rows: Rows | np.ndarray, rates: str = "balanced") -> Float[np.ndarray, "rows classes"]:

@@ -1,0 +1,65 @@
+"""Split missing groups of images that the cell model has merged, to guide a restart.
+
+The likelihood barely depends on how rows divide between the missing groups. As in GEORGE, the inputs' own clusters
+can decide; here they count only if they differ as the labelled classes do.
+"""
+
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+
+from asm_jax.data.encoding import ImageEncoding
+from asm_jax.data.sets import Problem
+from asm_jax.data.splits import draw_per_group
+from asm_jax.models.rowwise import map_rows
+
+NO_GUESS = -1
+GRID = 12
+ROWS_A_GROUP = 500
+RESEMBLANCE = 0.6
+"""The least cosine between a cluster's offset from the others and its class's."""
+
+
+def outlines(x: UInt8[np.ndarray, "rows size size channels"]) -> Float[np.ndarray, "rows cells"]:
+    """Where the edges are, coarsely: the same for a shape in any colour, on any plain ground."""
+    pixels = x.astype(np.float32)
+    corner = pixels[:, :-1, :-1]
+    edges = np.hypot(pixels[:, 1:, :-1] - corner, pixels[:, :-1, 1:] - corner).sum(-1)
+    starts = np.unique(np.arange(GRID) * edges.shape[1] // GRID)
+    cells = np.add.reduceat(np.add.reduceat(edges, starts, 1), starts, 2).reshape(len(x), -1)
+    return _unit(cells - cells.mean(1, keepdims=True))
+
+
+def guess_classes(
+    problem: Problem, likeliest: Int[np.ndarray, " rows"], rng: np.random.Generator
+) -> Int[np.ndarray, " rows"]:
+    """A class, or NO_GUESS, for each deployment row whose likeliest group is a missing one."""
+    from sklearn.cluster import KMeans
+
+    guesses = np.full(len(likeliest), NO_GUESS)
+    classes, rows = np.flatnonzero(problem.missing.any(0)), np.flatnonzero(problem.missing.flat[likeliest])
+    if not isinstance(problem.encoding, ImageEncoding) or not 2 <= len(classes) <= len(rows):
+        return guesses
+    cells = map_rows(outlines, problem.deployment.rows.subset(rows))
+    expected = _centred(_class_looks(problem, rng)[classes])
+    clusters = KMeans(len(classes), init=cells.mean(0) + expected, n_init=1, random_state=0).fit(cells)
+    resemblance = (_unit(_centred(clusters.cluster_centers_)) * _unit(expected)).sum(1)
+    guesses[rows] = np.where(resemblance > RESEMBLANCE, classes, NO_GUESS)[clusters.labels_]
+    return guesses
+
+
+def _class_looks(problem: Problem, rng: np.random.Generator) -> Float[np.ndarray, "classes cells"]:
+    """The classes' part of the labelled outlines, fitted as a class's look plus an attribute value's."""
+    groups, (attributes, classes) = problem.groups, problem.groups.shape
+    sample = problem.labelled.subset(
+        draw_per_group(groups.of(problem.labelled), np.full(len(groups), ROWS_A_GROUP), rng)
+    )
+    design = np.hstack([np.eye(classes)[sample.classes], np.eye(attributes)[sample.attributes]])
+    return np.linalg.lstsq(design, map_rows(outlines, sample.rows))[0][:classes]
+
+
+def _centred(vectors: Float[np.ndarray, "rows cells"]) -> Float[np.ndarray, "rows cells"]:
+    return vectors - vectors.mean(0)
+
+
+def _unit(vectors: Float[np.ndarray, "rows cells"]) -> Float[np.ndarray, "rows cells"]:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
