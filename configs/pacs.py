@@ -10,4 +10,10 @@ MISSING = (
     "photo:giraffe,photo:person,sketch:guitar,sketch:dog"
 )
 
-get_config = recipe(FROZEN, {"data": {"source": "pacs", "missing": MISSING}, "encoder": {"backbone": "dinov2-small"}})
+OURS = {
+    "data": {"source": "pacs", "missing": MISSING, "image_size": 140},
+    "encoder": {"backbone": "dinov2-small"},
+    "likelihood": {"steps": 500},  # any longer, and it memorises which set each row is from
+}
+
+get_config = recipe(FROZEN, OURS)
