@@ -93,6 +93,26 @@ def brighter(encoding: Any, rows: LabelledSet, rng: Rng) -> LabelledSet:
     return replace(rows, rows=Rows.of(np.minimum(rows.rows[:], 215) + np.uint8(40)))
 
 
+def restyled(style: Callable[[np.ndarray], np.ndarray]) -> Change:
+    """Digits lose their colour, and those of the first attribute value get the style in its place."""
+
+    def in_grey(rows: LabelledSet) -> LabelledSet:
+        ink = rows.rows[:].max(-1)
+        ink[rows.attributes == 0] = style(ink[rows.attributes == 0])
+        return replace(rows, rows=Rows.of(ink[..., None].repeat(3, -1)))
+
+    return lambda dataset, rng: rebuilt(dataset, *map(in_grey, sets(dataset)))
+
+
+def on_stripes(ink: np.ndarray) -> np.ndarray:
+    return np.maximum(ink, 160 * (np.arange(ink.shape[-1], dtype=np.uint8) % 4 // 2))
+
+
+def lacking_fours(dataset: Dataset, rng: Rng) -> Dataset:
+    """Of the two missing groups, one is in no set."""
+    return rebuilt(dataset, *(splits.without(rows, dataset.problem.groups, "purple:4") for rows in sets(dataset)))
+
+
 def longer_hours(encoding: Any, rows: LabelledSet, rng: Rng) -> LabelledSet:
     position, x = encoding.columns.index("hours-per-week"), rows.rows[:]
     column = encoding.numbers[position]
@@ -183,6 +203,7 @@ FEATURES = {
         for name, group in CELEBA_GROUPS.items()
     },
     "pacs": Scenario("pacs"),
+    "pacs_112_pixels": Scenario("pacs", {"data.image_size": 112}),
 }
 STRESS = {
     "adult_nothing_missing": Scenario("adult", missing("")),
@@ -199,6 +220,11 @@ STRESS = {
     "acs_older": Scenario("acs", change=drifted(older)),
     "cmnist_brighter": Scenario("cmnist", change=drifted(brighter)),
     "cmnist_group_absent": Scenario("cmnist", change=group_absent),
+    "cmnist_one_of_two_absent": Scenario("cmnist_missing_colour", {"encoder.colour_blind": False}, lacking_fours),
+}
+GREY_DIGITS = {
+    "mnist_inverted": Scenario("cmnist_missing_colour", change=restyled(np.invert)),
+    "mnist_on_stripes": Scenario("cmnist_missing_colour", change=restyled(on_stripes)),
 }
 NEW_TABLES = {
     "adult_degree_by_sex": adult_task("education_num >= 13", "sex", "0:1", "education", "education_num", "sex"),
@@ -218,5 +244,5 @@ NEW_IMAGES = {
     ),
     "celeba_gender_by_youth": Scenario("images", missing("0:0"), source=new_celeba_task("Male", "Young")),
 }
-SCENARIOS = PAPERS | FEATURES | STRESS | NEW_TABLES | NEW_IMAGES
+SCENARIOS = PAPERS | FEATURES | STRESS | GREY_DIGITS | NEW_TABLES | NEW_IMAGES
 SCENARIOS["cmnist_few_steps"] = Scenario("cmnist", {"steps": 300})  # for batches of four times the usual rows

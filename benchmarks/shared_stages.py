@@ -10,7 +10,10 @@ from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome, Stage
 
 SHARED = ("likelihood", "auto-encoder")
-NOT_READ_BY_THEM = ("steps", "bags", "balancing", "clusters", "stop_gradient", "discriminator", "loss")
+NOT_READ_BY_THEM = (
+    *("steps", "bags", "balancing", "clusters", "stop_gradient", "discriminator", "loss"),
+    *("likelihood.pseudo_labels", "likelihood.warm_start"),
+)
 
 Memory = dict[tuple[str, str], tuple[Outcome, float]]
 """For one scenario: from a stage's name and settings, to its outcome and seconds."""

@@ -6,7 +6,7 @@ from typing import Any
 from asm_jax.methods import METHODS
 from asm_jax.models.discriminator import POOLINGS
 from benchmarks.measure import LINEAR_ORACLE
-from benchmarks.scenarios import FEATURES, NEW_IMAGES, NEW_TABLES, PAPERS, STRESS
+from benchmarks.scenarios import FEATURES, GREY_DIGITS, NEW_IMAGES, NEW_TABLES, PAPERS, STRESS
 
 Variants = dict[str, dict[str, Any]]
 
@@ -21,6 +21,11 @@ class Study:
     """Scenarios with photographs take the first three."""
     shared: dict[str, Any] = field(default_factory=dict)
     """Settings of every variant."""
+    by_scenario: dict[str, Variants] = field(default_factory=dict)
+    """Further settings of some variants, where they depend on the kind of data."""
+
+    def settings(self, scenario: str, variant: str) -> dict[str, Any]:
+        return self.shared | self.variants[variant] | self.by_scenario.get(scenario, {}).get(variant, {})
 
 
 def sweep(method: str, key: str, *values: Any) -> Variants:
@@ -32,6 +37,7 @@ def poolings(label: str, settings: dict[str, Any], names: tuple[str, ...] = tupl
 
 
 OURS: Variants = {"asm": {}}
+RATE = "optimiser.learning_rate"
 ERM = {"erm": {"method": "erm"}}
 DIGITS = "cmnist", "cmnist_3digit", "cmnist_missing_colour"
 TABLES = "adult", "adult_no_women", "acs"
@@ -44,7 +50,12 @@ BASELINES = {name: {"method": name} for name in METHODS if name != "asm"}
 BASELINES |= {"erm, unbalanced": {"method": "erm", "bags.balanced": False}}
 BASELINES |= {f"{name}, all labels": {"method": name, "hidden_labels": True} for name in ("erm", "dro", "gdro")}
 BASELINES["gdro, all labels"]["gdro.step_size"] = 0.01  # its authors' value, for data with every group
-BASELINES["crm"]["optimiser.learning_rate"] = 0.01
+BASELINES["crm"][RATE] = 0.01
+TUNED: dict[str, Variants] = {
+    **{name: {"dfr": {RATE: 1e-3}} for name in DIGITS},
+    **{name: {"dfr": {RATE: 3e-4}, "self_training": {RATE: 1e-2}, "george": {"clustering.top": 8}} for name in TABLES},
+}
+"""The tuning study's best values of settings that our own method shares, and whose defaults are therefore taken."""
 
 STUDIES = {
     "headline": Study(tuple(PAPERS), OURS | ERM, ("robust", "worst_group", "share_error", "probe"), range(10)),
@@ -64,18 +75,23 @@ STUDIES = {
         {f"{size} rows": {"bags.size": size, "bags.count": 256 // size} for size in (2, 8, 32, 256)},
         shared=TRUE_BAGS,
     ),
-    "methods": Study((*DIGITS, *TABLES, *FEATURES), OURS | BASELINES, ("robust", "worst_group", "missing_groups")),
+    "methods": Study(
+        (*DIGITS, *TABLES, *FEATURES),
+        OURS | BASELINES,
+        ("robust", "worst_group", "missing_groups"),
+        by_scenario=TUNED,
+    ),
     "tuning": Study(
         ("cmnist", "adult", "acs", "pacs"),
-        sweep("erm", "optimiser.learning_rate", 3e-4, 1e-3, 3e-3, 1e-2)
-        | sweep("crm", "optimiser.learning_rate", 3e-4, 1e-3, 3e-3, 1e-2)
+        sweep("erm", RATE, 3e-4, 1e-3, 3e-3, 1e-2)
+        | sweep("crm", RATE, 3e-4, 1e-3, 3e-3, 1e-2)
         | sweep("dro", "dro.threshold", 0.01, 0.1, 0.3, 1.0)
         | sweep("gdro", "gdro.step_size", 0.001, 0.01, 0.1, 1.0)
         | sweep("lff", "lff.q", 0.3, 0.7, 0.9)
         | sweep("mim", "mim.weight", 0.01, 0.1, 1.0, 3.0)
         | sweep("dann", "dann.weight", 0.1, 1.0, 3.0, 10.0)
-        | sweep("self_training", "optimiser.learning_rate", 3e-4, 1e-3, 3e-3, 1e-2)
-        | sweep("dfr", "optimiser.learning_rate", 1e-4, 3e-4, 1e-3, 3e-3)
+        | sweep("self_training", RATE, 3e-4, 1e-3, 3e-3, 1e-2)
+        | sweep("dfr", RATE, 1e-4, 3e-4, 1e-3, 3e-3)
         | {
             f"george, top {top}, step_size {size}": {"method": "george", "clustering.top": top, "gdro.step_size": size}
             for top in (2, 5, 8)
@@ -107,8 +123,16 @@ STUDIES = {
             "no parsimony": {"likelihood.parsimony": 0.0},
             "no sharpness": {"likelihood.sharpness": 0.0},
             "no held-out choice": {"held_out": 0.0},
+            "no pseudo-labels": {"likelihood.pseudo_labels": False},
+            "no warm start": {"likelihood.warm_start": False},
+            "no weight decay": {"optimiser.weight_decay": 0.0, "optimiser.prior": 0.0},
+            "no augmentation": {},
         },
         ("robust", "worst_group", "share_error", "probe"),
+        by_scenario={
+            "cmnist_missing_colour": {"no augmentation": {"augment.warp": 0.0, "augment.shift": 0.0}},
+            **{name: {"no augmentation": {"augment.dropout": 0.0}} for name in ("adult", "acs", "pacs")},
+        },
     ),
     "stop_gradient": Study(
         ("cmnist", "adult"), {"no stop": {"stop_gradient": False}, "stop": {"stop_gradient": True}}, shared=TRUE_BAGS
@@ -120,6 +144,9 @@ STUDIES = {
             "erm, colour-blind stem": {"method": "erm", "encoder.colour_blind": True},
         },
         ("robust", "probe", "failed_checks"),
+    ),
+    "grey_digits": Study(
+        tuple(GREY_DIGITS), OURS | ERM | {"george": {"method": "george"}}, ("robust", "failed_checks"), range(3)
     ),
     "stress": Study(tuple(STRESS), OURS | ERM, ("robust", "group_mean", "failed_checks"), range(3)),
     "new_tables": Study(

@@ -37,7 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
         memory: Memory = {}
         for seed, variant in itertools.product(range(usual.start, 2**32)[: flags.seeds or len(usual)], study.variants):
             wanted = bool(re.search(flags.only, f"{scenario}/{variant}"))
-            record, new = _run(flags.out, scenario, study.shared | study.variants[variant], seed, memory, wanted)
+            record, new = _run(flags.out, scenario, study.settings(scenario, variant), seed, memory, wanted)
             if record:
                 records.append({"scenario": scenario, "variant": variant, "seed": seed, **record})
             if new:

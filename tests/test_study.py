@@ -42,5 +42,5 @@ def test_a_shared_first_stage_changes_no_result(real_data, monkeypatch):
 def test_every_variant_is_a_valid_and_distinct_run(name):
     chosen = STUDIES[name]
     for scenario in chosen.scenarios[:: max(len(chosen.scenarios) - 1, 1)]:
-        paths = {study.record_path(Path(), scenario, chosen.shared | own, 0) for own in chosen.variants.values()}
+        paths = {study.record_path(Path(), scenario, chosen.settings(scenario, own), 0) for own in chosen.variants}
         assert len(paths) == len(chosen.variants)
