@@ -54,8 +54,9 @@ BASELINES["crm"][RATE] = 0.01
 TUNED: dict[str, Variants] = {
     **{name: {"dfr": {RATE: 1e-3}} for name in DIGITS},
     **{name: {"dfr": {RATE: 3e-4}, "self_training": {RATE: 1e-2}, "george": {"clustering.top": 8}} for name in TABLES},
+    **{name: {"dfr": {RATE: 3e-4}, "mim": {"mim.weight": 0.1}, "dann": {"dann.weight": 10.0}} for name in FEATURES},
 }
-"""The tuning study's best values of settings that our own method shares, and whose defaults are therefore taken."""
+"""Where the tuning study's best is more than 0.01 above the default."""
 
 STUDIES = {
     "headline": Study(tuple(PAPERS), OURS | ERM, ("robust", "worst_group", "share_error", "probe"), range(10)),

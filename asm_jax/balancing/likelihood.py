@@ -18,11 +18,9 @@ from asm_jax.training.stage import Outcome, Stage
 
 SIGN_OF_DRIFT, DRIFT = 0.015, 0.1
 """In standard deviations, beyond sampling error."""
-AS_LIKELY = 0.03
+AS_LIKELY, CLEARLY_LIKELIER = 0.03, 0.15
 MEMORISED = 0.35
 """Held-out rows are this many nats less likely than training rows."""
-CLEARLY_LIKELIER = 0.15
-"""Without contrast, missing groups get too few rows. To displace a fit that found them all, it must win by this."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +70,7 @@ def balance(job: Job) -> Balance:
     if best is None:
         best = from_labels_alone()
     elif training.judge and best.score - job.trainer.score(training, best.outcome.params, training.draw) > MEMORISED:
-        margin = 0 if best.vanished.any() else CLEARLY_LIKELIER
-        if from_labels_alone().score < best.score - margin:
-            best = from_labels_alone()
+        best = after_memorising(best, from_labels_alone())
 
     gap, where = drift(best)
     if SIGN_OF_DRIFT < gap <= DRIFT:  # the contrast can hide most of a drift by calling it a missing group
@@ -98,6 +94,12 @@ def balance(job: Job) -> Balance:
         ),
         chosen_stage=best.outcome.name,
     )
+
+
+def after_memorising(contrasting: Attempt, cautious: Attempt) -> Attempt:
+    """Without contrast, missing groups get too few rows. So to displace a fit that found them all, win clearly."""
+    margin = 0 if contrasting.vanished.any() else CLEARLY_LIKELIER
+    return cautious if cautious.score < contrasting.score - margin else contrasting
 
 
 def choose(attempts: list[Attempt]) -> Attempt:

@@ -15,8 +15,8 @@ from asm_jax.models.rowwise import map_rows
 NO_GUESS = -1
 GRID = 12
 ROWS_A_GROUP = 500
-RESEMBLANCE = 0.6
-"""The least cosine between a cluster's offset from the others and its class's."""
+RESEMBLANCE = 2 / 3
+"""The least cosine between a cluster's offset and its class's. No split of one MNIST digit resembles a pair so well."""
 
 
 def outlines(x: UInt8[np.ndarray, "rows size size channels"]) -> Float[np.ndarray, "rows cells"]:
@@ -39,7 +39,8 @@ def guess_classes(
     classes, rows = np.flatnonzero(problem.missing.any(0)), np.flatnonzero(problem.missing.flat[likeliest])
     if not isinstance(problem.encoding, ImageEncoding) or not 2 <= len(classes) <= len(rows):
         return guesses
-    cells = map_rows(outlines, problem.deployment.rows.subset(rows))
+    # In float32, the order in which threads add up could move a row, and a resumed run would differ.
+    cells = map_rows(outlines, problem.deployment.rows.subset(rows)).astype(float)
     expected = _centred(_class_looks(problem, rng)[classes])
     clusters = KMeans(len(classes), init=cells.mean(0) + expected, n_init=1, random_state=0).fit(cells)
     resemblance = (_unit(_centred(clusters.cluster_centers_)) * _unit(expected)).sum(1)
