@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from helpers import QUICK, failed_checks, people, run, table_settings, weights, without_rich_women
+from helpers import QUICK, configured, failed_checks, people, run, table_settings, weights, without_rich_women
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -90,6 +90,13 @@ def test_an_attribute_that_was_left_in_the_inputs_is_not_needed_to_predict():
 def test_what_is_lacking_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         SupportMatchingClassifier().fit(LABELLED[INPUTS], LABELLED.income, **options)
+
+
+def test_matching_can_do_without_pseudo_labels_but_then_knows_no_rates():
+    settings = {"likelihood.pseudo_labels": False}
+    assert not configured("table", settings).stop_gradient
+    with pytest.raises(ValueError, match="choose balanced"):
+        SupportMatchingClassifier(settings=settings, rates="deployment").fit(LABELLED[INPUTS], LABELLED.income)
 
 
 def test_drift_is_told_from_a_missing_group():

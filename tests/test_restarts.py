@@ -1,0 +1,57 @@
+"""Choosing between fits of the cell model, and guiding a restart."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import configured
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asm_jax.balancing import likelihood, splitting
+from asm_jax.data import sources
+from asm_jax.training.job import Job
+from asm_jax.training.loop import Trainer
+
+
+def no_purple_labels(root, settings):
+    config = configured("cmnist_missing_colour", {"data.root": str(root), **settings})
+    return config, sources.load(config)
+
+
+def test_a_restart_splits_the_groups_that_the_first_attempt_merged(real_data):
+    small = {"encoder.colour_blind": False, "encoder.widths": "8,16", "likelihood.steps": 400, "likelihood.rows": 32}
+    ablated = {"likelihood.pseudo_labels": False, "likelihood.warm_start": False}
+    config, dataset = no_purple_labels(real_data, small | ablated)
+    balance = likelihood.balance(Job(config, dataset.problem, Trainer(config.seed)))
+    assert balance.chosen_stage == "likelihood restart 1"
+    assert (balance.membership.likeliest == dataset.problem.groups.of(dataset.hidden)).mean() > 0.95
+    assert not (balance.teaches_classes or balance.warm)
+
+
+def test_one_class_is_not_split_into_two(real_data):
+    _, dataset = no_purple_labels(real_data, {})
+    truth, rng = dataset.problem.groups.of(dataset.hidden), np.random.default_rng(0)
+    merged = np.where(truth == 1, 0, truth)
+    guesses = splitting.guess_classes(dataset.problem, merged, rng)
+    assert (guesses == dataset.hidden.classes)[merged == 0].mean() > 0.9
+    assert (guesses[merged != 0] == splitting.NO_GUESS).all()
+    for absent in (0, 1):
+        kept = np.flatnonzero(truth != absent)
+        problem = replace(dataset.problem, deployment=dataset.problem.deployment.subset(kept))
+        assert (splitting.guess_classes(problem, merged[kept], rng) == splitting.NO_GUESS).all()
+
+
+@given(st.integers(2, 40), st.integers(0, 2**32 - 1))
+def test_outlines_ignore_the_colour_of_ink_and_ground(size, seed):
+    ink = np.random.default_rng(seed).integers(128, size=(2, size, size, 1), dtype=np.uint8)
+    purple, on_white = ink * np.uint8([2, 0, 2]), 255 - ink.repeat(3, -1)
+    np.testing.assert_allclose(splitting.outlines(purple), splitting.outlines(on_white), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("score", "vanished", "kept"), [(1.47, False, True), (1.47, True, False), (1.2, False, False), (1.6, True, True)]
+)
+def test_a_contrast_that_found_every_group_survives_a_near_tie(score, vanished, kept):
+    contrasting = likelihood.Attempt(None, 1.51, None, np.array([vanished]), None, True)
+    assert (likelihood.after_memorising(contrasting, replace(contrasting, score=score)) is contrasting) == kept
