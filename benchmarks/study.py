@@ -21,6 +21,7 @@ from benchmarks.shared_stages import Memory
 from benchmarks.studies import PUBLISHED, STUDIES, Study
 
 PHOTOGRAPHS = ("celeba", "pacs")
+PLOTS_ACROSS = 3
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -121,20 +122,22 @@ def box_plots(study: Study, runs: pd.DataFrame, path: Path) -> None:
     scenarios = [name for name in study.scenarios if (runs.scenario == name).any()]
     if not scenarios:
         return
-    figure = Figure((7, 0.5 + len(scenarios) * (0.4 + 0.25 * len(study.variants))), layout="constrained")
-    for axes, scenario in zip(
-        figure.subplots(len(scenarios), sharex=True, squeeze=False)[:, 0], scenarios, strict=True
-    ):
-        found = dict(iter(runs[runs.scenario == scenario].groupby("variant")))
-        boxes = [(name, found[name]) for name in reversed(study.variants) if name in found]
-        names = [name + " (oracle)" * bool(rows.oracle.any()) for name, rows in boxes]
-        axes.boxplot(
-            [rows[study.columns[0]] for _, rows in boxes], tick_labels=names, orientation="horizontal", widths=0.6
-        )
+    variants = [name for name in study.variants if (runs.variant == name).any()]
+    columns = min(len(scenarios), PLOTS_ACROSS)
+    rows = -(-len(scenarios) // columns)
+    figure = Figure((3 + 3.2 * columns, 0.3 + rows * (0.7 + 0.22 * len(variants))), layout="constrained")
+    grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for axes, scenario in itertools.zip_longest(grid, scenarios):
+        own = runs[runs.scenario == scenario]
+        values = [own[own.variant == name][study.columns[0]] for name in variants]
+        axes.boxplot(values, orientation="horizontal", widths=0.6, manage_ticks=False)
         axes.set_title(scenario, loc="left", fontsize=10)
-        axes.grid(axis="x", alpha=0.3)
-    axes.set_xlabel(f"{study.columns[0].replace('_', ' ')} accuracy")
-    figure.savefig(path, dpi=110)
+        axes.grid(alpha=0.3)
+        axes.set_visible(scenario is not None)
+    names = [name + " (oracle)" * bool(runs[runs.variant == name].oracle.any()) for name in variants]
+    grid[0].set(yticks=range(1, len(names) + 1), yticklabels=names, ylim=(len(names) + 0.6, 0.4))
+    figure.supxlabel(f"{study.columns[0].replace('_', ' ')} accuracy", fontsize=10)
+    figure.savefig(path, dpi=100)
 
 
 if __name__ == "__main__":
