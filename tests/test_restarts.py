@@ -50,8 +50,16 @@ def test_outlines_ignore_the_colour_of_ink_and_ground(size, seed):
 
 
 @pytest.mark.parametrize(
-    ("score", "vanished", "kept"), [(1.47, False, True), (1.47, True, False), (1.2, False, False), (1.6, True, True)]
+    ("score", "vanished", "pretrained", "kept"),
+    [
+        (1.47, False, True, True),
+        (1.47, False, False, False),
+        (1.47, True, True, False),
+        (1.2, False, True, False),
+        (1.6, True, False, True),
+    ],
 )
-def test_a_contrast_that_found_every_group_survives_a_near_tie(score, vanished, kept):
+def test_a_memorised_contrast_survives_a_near_tie_only_on_pretrained_features(score, vanished, pretrained, kept):
     contrasting = likelihood.Attempt(None, 1.51, None, np.array([vanished]), None, True)
-    assert (likelihood.after_memorising(contrasting, replace(contrasting, score=score)) is contrasting) == kept
+    chosen = likelihood.after_memorising(contrasting, replace(contrasting, score=score), pretrained)
+    assert (chosen is contrasting) == kept

@@ -70,7 +70,7 @@ def balance(job: Job) -> Balance:
     if best is None:
         best = from_labels_alone()
     elif training.judge and best.score - job.trainer.score(training, best.outcome.params, training.draw) > MEMORISED:
-        best = after_memorising(best, from_labels_alone())
+        best = after_memorising(best, from_labels_alone(), pretrained=bool(job.config.encoder.backbone))
 
     gap, where = drift(best)
     if SIGN_OF_DRIFT < gap <= DRIFT:  # the contrast can hide most of a drift by calling it a missing group
@@ -96,9 +96,9 @@ def balance(job: Job) -> Balance:
     )
 
 
-def after_memorising(contrasting: Attempt, cautious: Attempt) -> Attempt:
-    """Without contrast, missing groups get too few rows. So to displace a fit that found them all, win clearly."""
-    margin = 0 if contrasting.vanished.any() else CLEARLY_LIKELIER
+def after_memorising(contrasting: Attempt, cautious: Attempt, pretrained: bool) -> Attempt:
+    """The likelier. But on pretrained features, the cautious fit starves missing groups, and so must win clearly."""
+    margin = CLEARLY_LIKELIER if pretrained and not contrasting.vanished.any() else 0
     return cautious if cautious.score < contrasting.score - margin else contrasting
 
 
