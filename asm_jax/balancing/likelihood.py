@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from asm_jax.balancing import diagnosis, splitting
 from asm_jax.balancing.cell_training import stage
@@ -53,17 +53,26 @@ def balance(job: Job) -> Balance:
     problem = job.problem
     model = CellModel(job.network, problem.seen, problem.groups.possible)
 
+    cautious = replace(model, contrasts_sets=False)
+
     @functools.cache
     def from_labels_alone() -> Attempt:
-        cautious = replace(model, contrasts_sets=False)
         return attempt(job, cautious, stage(job, cautious, "likelihood without contrast"))
+
+    @functools.cache
+    def classes_from_labels_alone() -> Int[np.ndarray, " rows"]:
+        outcome = job.trainer.run_aside(stage(job, cautious, "likelihood guide"))
+        return cautious.posterior(outcome.network, problem.deployment).likeliest % job.network.classes
 
     def drift(tried: Attempt) -> tuple[float, str]:
         return diagnosis.drift(problem, tried.membership, generator(job.config.seed, "drift"))
 
     def again(last: Attempt, name: str) -> Stage:
+        """Missing groups of different classes may have merged, and chance alone seldom parts them."""
+        if problem.missing.any(0).sum() < 2:
+            return replace(training, name=name)
         guesses = splitting.guess_classes(problem, last.membership.likeliest, generator(job.config.seed, name))
-        return stage(job, model, name, guesses) if (guesses >= 0).any() else replace(training, name=name)
+        return stage(job, model, name, guesses if (guesses >= 0).any() else classes_from_labels_alone())
 
     training = stage(job, model, "likelihood")
     contrasting = best = attempt(job, model, training) if problem.missing.any() else None

@@ -37,7 +37,7 @@ def guess_classes(
 
     guesses = np.full(len(likeliest), NO_GUESS)
     classes, rows = np.flatnonzero(problem.missing.any(0)), np.flatnonzero(problem.missing.flat[likeliest])
-    if not isinstance(problem.encoding, ImageEncoding) or not 2 <= len(classes) <= len(rows):
+    if not isinstance(problem.encoding, ImageEncoding) or len(rows) < len(classes):
         return guesses
     # In float32, the order in which threads add up could move a row, and a resumed run would differ.
     cells = map_rows(outlines, problem.deployment.rows.subset(rows)).astype(float)

@@ -35,6 +35,10 @@ class Checkpoints:
     def __exit__(self, *_: object) -> None:
         self.wait()
 
+    def aside(self, name: str) -> "Checkpoints":
+        self.wait()
+        return Checkpoints(self._folder / name.replace(" ", "_"))
+
     def steps(self, after: int = 0, until: float = float("inf")) -> list[int]:
         """Finished saves only: orbax writes under another name, then renames."""
         saved = (int(path.name) for path in self._folder.glob("*") if path.name.isdecimal())

@@ -3,6 +3,7 @@
 import operator
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -60,6 +61,13 @@ class Trainer:
             params, step, rule, score = state.params, state.step, "last step", None
         self.outcomes.append(Outcome(stage.name, params, stage.steps, int(step), rule, score, rate))
         return self.outcomes[-1]
+
+    def run_aside(self, stage: Stage) -> Outcome:
+        """For a stage that only guides another. It has its own checkpoints, and shifts no later stage's steps."""
+        with self.checkpoints.aside(stage.name) if self.checkpoints else nullcontext() as checkpoints:
+            other = Trainer(self.seed, checkpoints, self.checkpoint_every, self.log)
+            other.pretrained = self.pretrained
+            return other.run(stage)
 
     def initial_state(self, stage: Stage) -> TrainState:
         words = batches.generator(self.seed, f"{stage.name} weights").integers(2**32, size=6, dtype=np.uint32)
