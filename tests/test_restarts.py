@@ -1,10 +1,11 @@
 """Choosing between fits of the cell model, and guiding a restart."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import configured
+from helpers import configured, failed_checks, people, run, table_settings, without_rich_women
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,6 +28,22 @@ def test_a_restart_splits_the_groups_that_the_first_attempt_merged(real_data):
     assert balance.chosen_stage == "likelihood restart 1"
     assert (balance.membership.likeliest == dataset.problem.groups.of(dataset.hidden)).mean() > 0.95
     assert not (balance.teaches_classes or balance.warm)
+
+
+def test_a_value_without_labels_is_given_no_class_that_it_lacks_and_the_guide_is_saved_apart(tmp_path):
+    labelled, deployment, test = (
+        rows.assign(size=rows["size"] + 3 * (rows.income == "high"))
+        for rows in (without_rich_women(people(2000, seed)) for seed in range(3))
+    )
+    settings = table_settings(
+        tmp_path, labelled.query("sex == 'male'"), deployment.drop(columns=["sex", "income"]), test
+    )
+    settings |= {"steps": 100, "likelihood.steps": 900, "likelihood.restarts": 1, "report.baseline": False}
+    summary = run("table", "w", settings | {"data.unlabelled_attributes": "female"})
+    assert summary["test"]["robust_accuracy"] > 0.97
+    assert "female:high" in failed_checks(summary)["groups_found"]
+    saved = {str(path.parent.relative_to("w/checkpoints")) for path in Path("w").rglob("_CHECKPOINT_METADATA")}
+    assert saved == {"900", "likelihood_guide/900", "1800", "1900"}
 
 
 def test_one_class_is_not_split_into_two(real_data):
