@@ -43,7 +43,7 @@ def test_a_value_without_labels_is_given_no_class_that_it_lacks_and_the_guide_is
     assert summary["test"]["robust_accuracy"] > 0.97
     assert "female:high" in failed_checks(summary)["groups_found"]
     saved = {str(path.parent.relative_to("w/checkpoints")) for path in Path("w").rglob("_CHECKPOINT_METADATA")}
-    assert saved == {"900", "likelihood_guide/900", "1800", "1900"}
+    assert saved == {"900", "likelihood_restart_1_guide/900", "1800", "1900"}
 
 
 def test_one_class_is_not_split_into_two(real_data):
@@ -64,6 +64,14 @@ def test_outlines_ignore_the_colour_of_ink_and_ground(size, seed):
     ink = np.random.default_rng(seed).integers(128, size=(2, size, size, 1), dtype=np.uint8)
     purple, on_white = ink * np.uint8([2, 0, 2]), 255 - ink.repeat(3, -1)
     np.testing.assert_allclose(splitting.outlines(purple), splitting.outlines(on_white), atol=1e-4)
+
+
+def test_a_guided_restart_wins_a_tie_but_not_by_losing_more_groups():
+    first = likelihood.Attempt(None, 1.0, None, np.array([True, False]), None, True)
+    restart = replace(first, score=1.01)
+    assert likelihood.choose([first, restart], prefer_restarts=True) is restart
+    assert likelihood.choose([first, restart], prefer_restarts=False) is first
+    assert likelihood.choose([first, replace(restart, vanished=np.array([True, True]))], prefer_restarts=True) is first
 
 
 @pytest.mark.parametrize(

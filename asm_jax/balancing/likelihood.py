@@ -54,25 +54,25 @@ def balance(job: Job) -> Balance:
     model = CellModel(job.network, problem.seen, problem.groups.possible)
 
     cautious = replace(model, contrasts_sets=False)
+    # Missing groups of different classes can merge, under either class, and chance alone seldom parts them.
+    guides_restarts = bool(problem.missing.any(0).sum() > 1)
 
     @functools.cache
     def from_labels_alone() -> Attempt:
         return attempt(job, cautious, stage(job, cautious, "likelihood without contrast"))
 
-    @functools.cache
-    def classes_from_labels_alone() -> Int[np.ndarray, " rows"]:
-        outcome = job.trainer.run_aside(stage(job, cautious, "likelihood guide"))
+    def classes_from_labels_alone(name: str) -> Int[np.ndarray, " rows"]:
+        outcome = job.trainer.run_aside(stage(job, cautious, f"{name} guide"))
         return cautious.posterior(outcome.network, problem.deployment).likeliest % job.network.classes
 
     def drift(tried: Attempt) -> tuple[float, str]:
         return diagnosis.drift(problem, tried.membership, generator(job.config.seed, "drift"))
 
     def again(last: Attempt, name: str) -> Stage:
-        """Missing groups of different classes may have merged, and chance alone seldom parts them."""
-        if problem.missing.any(0).sum() < 2:
+        if not guides_restarts:
             return replace(training, name=name)
         guesses = splitting.guess_classes(problem, last.membership.likeliest, generator(job.config.seed, name))
-        return stage(job, model, name, guesses if (guesses >= 0).any() else classes_from_labels_alone())
+        return stage(job, model, name, guesses if (guesses >= 0).any() else classes_from_labels_alone(name))
 
     training = stage(job, model, "likelihood")
     contrasting = best = attempt(job, model, training) if problem.missing.any() else None
@@ -89,7 +89,7 @@ def balance(job: Job) -> Balance:
         for restart in range(1, job.config.likelihood.restarts + 1):
             if attempts[-1].vanished.any() and attempts[-1].attribute_shows:
                 attempts.append(attempt(job, model, again(attempts[-1], f"likelihood restart {restart}")))
-    best = choose(attempts)
+    best = choose(attempts, guides_restarts)
     return Balance(
         wanted=problem.groups.possible & (problem.seen | ~best.vanished),
         membership=best.membership.restricted(~best.vanished.ravel()),
@@ -111,11 +111,11 @@ def after_memorising(contrasting: Attempt, cautious: Attempt, pretrained: bool) 
     return cautious if cautious.score < contrasting.score - margin else contrasting
 
 
-def choose(attempts: list[Attempt]) -> Attempt:
+def choose(attempts: list[Attempt], prefer_restarts: bool) -> Attempt:
     """Merging two groups costs almost no likelihood, so among equally likely attempts, keep the most groups."""
     lowest = min(tried.score for tried in attempts)
     close = [tried for tried in attempts if tried.score <= lowest + AS_LIKELY]
-    return min(close, key=lambda tried: (tried.vanished.sum(), tried.score))
+    return min(close, key=lambda tried: (tried.vanished.sum(), prefer_restarts and tried is attempts[0], tried.score))
 
 
 def _drift_check(drifted: bool, where: str) -> Check:
