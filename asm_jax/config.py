@@ -187,11 +187,6 @@ PUBLISHED_DIGITS = {
 }
 
 
-def teaches_classes(config: ConfigDict) -> bool:
-    """Whether the heads of support matching take a deployment slot's group as its label."""
-    return (config.balancing == "likelihood" and config.likelihood.pseudo_labels) or config.hidden_labels
-
-
 def recipe(*changes: Mapping[str, Any], **variants: list[Mapping[str, Any]]) -> Any:
     """A config file's ``get_config``: the defaults with the changes, and then those of the chosen variant."""
 

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from asm_jax import config as configs
 from asm_jax import experiment, validation
+from asm_jax.balancing.result import teaches_classes
 from asm_jax.data import arrays
 from asm_jax.data.encoding import Encoding, ImageEncoding
 from asm_jax.data.image_cache import natural_size
@@ -89,7 +90,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         X = _checked(X, "X")
         overrides = dict(self.settings or {})
         config = self._config(X, overrides)
-        knows_rates = config.method == "asm" and configs.teaches_classes(config)
+        knows_rates = config.method == "asm" and teaches_classes(config)
         if self.rates not in (choices := list(HEADS) if knows_rates else ["balanced"]):
             raise UserError(
                 f"rates is {self.rates!r}; with this method and these settings, choose {' or '.join(choices)}."

@@ -9,7 +9,8 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from asm_jax.balancing import SCHEMES
-from asm_jax.config import BACKBONE, FINE_TUNED, FROZEN, teaches_classes
+from asm_jax.balancing.result import teaches_classes
+from asm_jax.config import BACKBONE, FINE_TUNED, FROZEN
 from asm_jax.data.encoding import Encoding, ImageEncoding
 from asm_jax.data.names import listed, name_key
 from asm_jax.data.sets import Problem, require_two_classes

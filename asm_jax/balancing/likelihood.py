@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 from asm_jax.balancing import diagnosis, splitting
 from asm_jax.balancing.cell_training import stage
 from asm_jax.balancing.cells import CellModel
-from asm_jax.balancing.result import Balance, Check
+from asm_jax.balancing.result import Balance, Check, teaches_classes
 from asm_jax.data.bags import Membership
 from asm_jax.data.batches import generator
 from asm_jax.data.sets import DeploymentSet, Problem
@@ -72,7 +72,9 @@ def balance(job: Job) -> Balance:
         if not guides_restarts:
             return replace(training, name=name)
         guesses = splitting.guess_classes(problem, last.membership.likeliest, generator(job.config.seed, name))
-        return stage(job, model, name, guesses if (guesses >= 0).any() else classes_from_labels_alone(name))
+        if (guesses == splitting.NO_GUESS).all():
+            guesses = classes_from_labels_alone(name)
+        return stage(job, model, name, guesses)
 
     training = stage(job, model, "likelihood")
     contrasting = best = attempt(job, model, training) if problem.missing.any() else None
@@ -94,7 +96,7 @@ def balance(job: Job) -> Balance:
         wanted=problem.groups.possible & (problem.seen | ~best.vanished),
         membership=best.membership.restricted(~best.vanished.ravel()),
         by_group=True,
-        teaches_classes=job.config.likelihood.pseudo_labels,
+        teaches_classes=teaches_classes(job.config),
         warm=best.outcome.network if job.config.likelihood.warm_start else {},
         checks=(
             _drift_check(gap > DRIFT, where),

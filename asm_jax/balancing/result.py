@@ -4,9 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Bool
+from ml_collections import ConfigDict
 
 from asm_jax.data.bags import Membership
 from asm_jax.models.network import Params
+
+
+def teaches_classes(config: ConfigDict) -> bool:
+    """Whether the heads of support matching take a deployment slot's group as its label."""
+    return (config.balancing == "likelihood" and config.likelihood.pseudo_labels) or config.hidden_labels
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from asm_jax.balancing.result import Balance
+from asm_jax.balancing.result import Balance, teaches_classes
 from asm_jax.data.bags import Membership
 from asm_jax.data.batches import generator
 from asm_jax.data.sets import LabelledSet
@@ -22,7 +22,7 @@ def oracle(job: Job, hidden: LabelledSet) -> Balance:
     if job.config.label_noise:
         members = confused(members, hidden.rows[:], job.config.label_noise, generator(job.config.seed, "label noise"))
     membership = Membership.hard(members, len(groups))
-    return Balance(groups.possible, membership, by_group=True, teaches_classes=job.config.hidden_labels)
+    return Balance(groups.possible, membership, by_group=True, teaches_classes=teaches_classes(job.config))
 
 
 def confused(

@@ -33,12 +33,12 @@ def guess_classes(
     problem: Problem, likeliest: Int[np.ndarray, " rows"], rng: np.random.Generator
 ) -> Int[np.ndarray, " rows"]:
     """A class, or NO_GUESS, for each deployment row whose likeliest group is a missing one."""
-    from sklearn.cluster import KMeans
-
     guesses = np.full(len(likeliest), NO_GUESS)
     classes, rows = np.flatnonzero(problem.missing.any(0)), np.flatnonzero(problem.missing.flat[likeliest])
     if not isinstance(problem.encoding, ImageEncoding) or len(rows) < len(classes):
         return guesses
+    from sklearn.cluster import KMeans
+
     # In float32, the order in which threads add up could move a row, and a resumed run would differ.
     cells = map_rows(outlines, problem.deployment.rows.subset(rows)).astype(float)
     expected = _centred(_class_looks(problem, rng)[classes])
