@@ -142,6 +142,7 @@ STUDIES = {
         DIGITS,
         {
             "asm, plain stem": {"encoder.colour_blind": False},
+            "asm, plain stem, no restarts": {"encoder.colour_blind": False, "likelihood.restarts": 0},
             "erm, colour-blind stem": {"method": "erm", "encoder.colour_blind": True},
         },
         ("robust", "probe", "failed_checks"),
