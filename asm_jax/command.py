@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from asm_jax.data.files import cache_folder
+from asm_jax.data.files.storage import cache_folder
 from asm_jax.errors import Interrupted, TrainingError, UserError
 from asm_jax.progress import printable
 

@@ -102,7 +102,8 @@ def defaults() -> ConfigDict:
             "crop_centre": 0.5,
             **dict.fromkeys(("labelled", "deployment", "test", "label", "attribute", "id"), ""),
             **dict.fromkeys(("numeric", "categorical", "ignore", "impossible", "unlabelled_attributes"), ""),
-            "na_is_blank": placeholder(bool),
+            "decimal": "",
+            **{key: placeholder(bool) for key in ("na_is_blank", "exact_spelling", "day_first")},
         },
         "report": {"baseline": True, "show_data": False},
     }

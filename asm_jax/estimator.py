@@ -19,11 +19,11 @@ from sklearn.utils.validation import check_is_fitted
 from asm_jax import config as configs
 from asm_jax import experiment, validation
 from asm_jax.balancing.result import teaches_classes
-from asm_jax.data import arrays
 from asm_jax.data.encoding import Encoding, ImageEncoding
-from asm_jax.data.image_cache import natural_size
-from asm_jax.data.own_labels import Labels, OwnSet, assemble
-from asm_jax.data.own_tables import choose_encoding
+from asm_jax.data.files.image_cache import natural_size
+from asm_jax.data.own import arrays
+from asm_jax.data.own.labels import Labels, OwnSet, assemble
+from asm_jax.data.own.tables import choose_encoding
 from asm_jax.data.sets import Dataset, Rows, require_two_classes
 from asm_jax.errors import UserError
 from asm_jax.methods import METHODS

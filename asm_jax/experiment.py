@@ -11,7 +11,7 @@ from asm_jax.balancing import SCHEMES, diagnosis
 from asm_jax.balancing.result import Balance, Check
 from asm_jax.data import splits
 from asm_jax.data.batches import generator
-from asm_jax.data.encoding import ImageEncoding
+from asm_jax.data.encoding import ImageEncoding, TableEncoding
 from asm_jax.data.sets import Dataset, LabelledSet, Problem
 from asm_jax.errors import UserError
 from asm_jax.evaluation import metrics
@@ -19,7 +19,7 @@ from asm_jax.evaluation.probe import attribute_probe
 from asm_jax.evaluation.report import Insight
 from asm_jax.methods import METHODS, erm
 from asm_jax.methods.matching_objective import Objective
-from asm_jax.models import backbones, compilation, features
+from asm_jax.models import backbones, compilation, features, importance
 from asm_jax.models.trained import TrainedModel
 from asm_jax.training.job import Job
 from asm_jax.training.loop import Trainer
@@ -77,6 +77,9 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
     model = _exported(job, outcome, given, oracle=hidden is not None)
     sample = generator(config.seed, "checks").permutation(len(given.deployment))[:CHECKED_ROWS]
     predictions = model.probabilities(given.deployment.rows.subset(sample)).argmax(1)
+    if isinstance(given.encoding, TableEncoding):
+        rows = given.deployment.rows.take(sample)
+        model = replace(model, importance=importance.of_columns(model.probabilities, given.encoding, rows))
     checks = [diagnosis.solvable(job.problem), *checks, diagnosis.classes_predicted(predictions, given.groups)]
     return Fit(model, job, balance, outcome, tuple(checks))
 

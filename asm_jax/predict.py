@@ -28,7 +28,7 @@ def main(arguments: list[str] | None = None) -> None:
     flags = parser.parse_args(arguments)
     with clear_errors():
         from asm_jax import prediction
-        from asm_jax.data.files import replace_file
+        from asm_jax.data.files.storage import replace_file
         from asm_jax.models.trained import TrainedModel
 
         keep_compiled_code()

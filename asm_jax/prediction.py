@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from asm_jax.data import columns, table_files
+from asm_jax.data import columns
 from asm_jax.data.cells import NUMBER
 from asm_jax.data.encoding import ImageEncoding, TableEncoding
-from asm_jax.data.files import replacing
-from asm_jax.data.image_cache import CHUNK, decode_all
-from asm_jax.data.own_images import list_images
+from asm_jax.data.files import table_files
+from asm_jax.data.files.image_cache import CHUNK, decode_all
+from asm_jax.data.files.storage import replacing
+from asm_jax.data.own.images import list_images
 from asm_jax.errors import UserError
 from asm_jax.models.rowwise import map_rows
 from asm_jax.models.trained import TrainedModel

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from asm_jax import experiment, progress, terminal, validation, workdir
 from asm_jax.data import sources
-from asm_jax.data.files import replace_file
+from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation import report
 from asm_jax.training.checkpoints import Checkpoints

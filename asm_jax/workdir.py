@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from asm_jax.data.files import replace_file
+from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Dataset, Rows
 from asm_jax.errors import UserError
 from asm_jax.models import backbones, features
@@ -33,6 +33,7 @@ FREE_TO_CHANGE = (
 )
 """These change no weight; the data is recognised by its content, wherever it lies."""
 LATER_KEYS = {"likelihood.pseudo_labels": True, "likelihood.warm_start": True}
+LATER_KEYS |= {"data.decimal": "", "data.exact_spelling": None, "data.day_first": None}
 """Keys that older folders lack, and the values that their runs amounted to. At these, a key is as if absent."""
 LIBRARIES = ("asm-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 

@@ -6,9 +6,10 @@ import pytest
 from helpers import configured
 from PIL import Image
 
-from asm_jax.data import arrays, sources
+from asm_jax.data import sources
 from asm_jax.data.encoding import ImageEncoding
-from asm_jax.data.image_cache import decode_all
+from asm_jax.data.files.image_cache import decode_all
+from asm_jax.data.own import arrays
 from asm_jax.errors import UserError
 
 

@@ -8,9 +8,10 @@ from helpers import configured
 from PIL import Image
 
 from asm_jax.balancing.simple import confused
-from asm_jax.data import nicopp, pacs, sources
+from asm_jax.data import sources
 from asm_jax.data.bags import Membership
 from asm_jax.data.batches import BagSampler
+from asm_jax.data.benchmarks import nicopp, pacs
 from asm_jax.errors import UserError
 
 

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asm_jax import predict, train
-from asm_jax.data import columns, sources, table_files
+from asm_jax.data import columns, sources
+from asm_jax.data.files import table_files
 from asm_jax.errors import UserError
 from asm_jax.models.trained import TrainedModel
 

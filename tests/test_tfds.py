@@ -10,7 +10,7 @@ from helpers import configured, people, run, table_settings
 from PIL import Image
 
 from asm_jax.data import sources
-from asm_jax.data.mnist import read_idx
+from asm_jax.data.benchmarks.mnist import read_idx
 from asm_jax.errors import UserError
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Float, Int
 
-from asm_jax.data.table_files import Table
+from asm_jax.data.files.table_files import Table
 
 NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "?", "<na>")
 NO_NUMBER = ("", "-", ".", "none", *NOT_AVAILABLE)

@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 from jaxtyping import Float
 
 from asm_jax.data import cells
-from asm_jax.data.encoding import CategoryColumn, NumberColumn, TableEncoding, row_shape
+from asm_jax.data.encoding import TableEncoding, row_shape
+from asm_jax.data.files.table_files import Table
+from asm_jax.data.kinds.categories import CategoryColumn
+from asm_jax.data.kinds.numbers import NumberColumn
 from asm_jax.data.names import name_key, value_key
-from asm_jax.data.table_files import Table
 from asm_jax.errors import UserError
 
 MAX_COLUMNS = 4096

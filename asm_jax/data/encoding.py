@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
+from asm_jax.data.kinds.categories import CategoryColumn
+from asm_jax.data.kinds.numbers import NumberColumn
+
 
 @dataclass(frozen=True)
 class ImageEncoding:
@@ -13,24 +16,12 @@ class ImageEncoding:
     """The side of a square cut from the middle, as a share of the original's shorter side. 0 keeps the whole image."""
     crop_centre: float = 0.5
     """How far down the original the square's centre lies."""
+    white: float = 255.0
+    """The value of full brightness in 8-bit files and arrays: 1 for masks."""
+    deep_white: float = 65535.0
+    """The same in deeper ones: 4,095 for 12-bit data."""
 
     channels: ClassVar[int] = 3
-
-
-@dataclass(frozen=True)
-class NumberColumn:
-    name: str
-    centre: float
-    scale: float
-    has_blanks: bool = False
-    """Whether a further categorical input says that the cell was blank."""
-
-
-@dataclass(frozen=True)
-class CategoryColumn:
-    name: str
-    categories: tuple[str, ...]
-    """Commonest first. Any other value has the code -1, which sets no input."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +33,13 @@ class TableEncoding:
 
     @property
     def columns(self) -> list[str]:
-        return [column.name for column in self.numbers] + [column.name for column in self.categoricals]
+        return list(dict.fromkeys(self.sources))
+
+    @property
+    def sources(self) -> list[str]:
+        """The column that each of a row's values comes from. A date gives several."""
+        blanks = (column for column in self.numbers if column.has_blanks)
+        return [column.name for column in (*self.numbers, *self.categoricals, *blanks)]
 
     @property
     def cardinalities(self) -> tuple[int, ...]:
@@ -75,8 +72,8 @@ def to_json(encoding: Encoding) -> dict[str, Any]:
 
 def from_json(saved: dict[str, Any]) -> Encoding:
     if saved["kind"] == "image":
-        return ImageEncoding(saved["size"], saved["crop"], saved["crop_centre"])
+        return ImageEncoding(**{name: value for name, value in saved.items() if name != "kind"})
     return TableEncoding(
         tuple(NumberColumn(**column) for column in saved["numbers"]),
-        tuple(CategoryColumn(column["name"], tuple(column["categories"])) for column in saved["categoricals"]),
+        tuple(CategoryColumn(**column) for column in saved["categoricals"]),
     )

@@ -27,18 +27,19 @@ _OWN = (
     "impossible",
     "unlabelled_attributes",
     "na_is_blank",
+    "exact_spelling",
     "tfds",
 )
 SOURCES = {
-    "digits": Source("digits", _COLOURED),
-    "mnist": Source("mnist", (*_COLOURED, "mirror", "tfds")),
-    "celeba": Source("celeba", ("missing", "tfds", *_IMAGES)),
-    "pacs": Source("pacs", ("missing", *_IMAGES)),
-    "nicopp": Source("nicopp", ("missing", *_IMAGES)),
-    "adult": Source("adult", ("missing", "mirror")),
-    "acs": Source("acs", ("missing",)),
-    "table": Source("own_tables", (*_OWN, "numeric", "categorical", "ignore", "id")),
-    "images": Source("own_images", (*_OWN, *_IMAGES)),
+    "digits": Source("benchmarks.digits", _COLOURED),
+    "mnist": Source("benchmarks.mnist", (*_COLOURED, "mirror", "tfds")),
+    "celeba": Source("benchmarks.celeba", ("missing", "tfds", *_IMAGES)),
+    "pacs": Source("benchmarks.pacs", ("missing", *_IMAGES)),
+    "nicopp": Source("benchmarks.nicopp", ("missing", *_IMAGES)),
+    "adult": Source("benchmarks.adult", ("missing", "mirror")),
+    "acs": Source("benchmarks.acs", ("missing",)),
+    "table": Source("own.tables", (*_OWN, "numeric", "categorical", "ignore", "id", "decimal", "day_first")),
+    "images": Source("own.images", (*_OWN, *_IMAGES)),
 }
 
 

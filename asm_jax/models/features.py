@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from asm_jax.data import image_cache
 from asm_jax.data.encoding import plain_numbers
+from asm_jax.data.files import image_cache
 from asm_jax.data.sets import Problem, Rows
 from asm_jax.models import compilation
 from asm_jax.models.augmentation import as_input

@@ -40,8 +40,10 @@ class TableEncoder(nn.Module):
         arch = self.architecture
         numbers = x[:, : len(self.encoding.numbers)]
         features = [numbers, one_hot(x, self.encoding)]
-        ramps = min(MAX_RAMPS, RAMP_BUDGET // max(len(self.encoding.numbers), 1))
+        graded = np.flatnonzero([not column.binary for column in self.encoding.numbers])
+        ramps = min(MAX_RAMPS, RAMP_BUDGET // max(len(graded), 1))
         if arch.design == "compact" and ramps > 1:
+            numbers = numbers if len(graded) == len(self.encoding.numbers) else numbers[:, graded]
             # Piecewise-linear features, zero at the mean, let one hidden layer follow any curve in a number.
             starts, length = np.linspace(*RAMP_RANGE, ramps, endpoint=False, retstep=True, dtype=np.float32)
             rise = jnp.clip((numbers[..., None] - starts[None, None]) / length, 0, 1)

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, Shaped
 
 from asm_jax.data import encoding
-from asm_jax.data.files import replace_file
+from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Groups, Rows
 from asm_jax.errors import UserError
 from asm_jax.models import compilation, features
@@ -23,7 +23,7 @@ from asm_jax.models.augmentation import as_input
 from asm_jax.models.network import Codes, Network, Params
 from asm_jax.models.rowwise import map_rows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 HEADS = {"balanced": "class_head", "deployment": "deployment_head"}
 """The linear head for each assumption about how common the groups are."""
@@ -73,6 +73,8 @@ class TrainedModel:
     oracle: bool = False
     input_columns: tuple[str, ...] = ()
     """The order of the columns that the estimator was fitted on, for arrays."""
+    importance: dict[str, float] = field(default_factory=dict)
+    """Of a table's columns. Models of format 1 have none."""
 
     @classmethod
     def of(cls, network: Network, params: Params, groups: Groups, oracle: bool) -> Self:
@@ -112,6 +114,7 @@ class TrainedModel:
             "format_version": FORMAT_VERSION,
             "oracle": self.oracle,
             "input_columns": self.input_columns,
+            "importance": self.importance,
             "groups": asdict(self.groups),
             "architecture": asdict(self.network.architecture),
             "encoding": encoding.to_json(self.network.encoding),
@@ -134,7 +137,7 @@ class TrainedModel:
             params = unflatten_dict(safetensors.numpy.load_file(folder / WEIGHTS), sep="/")
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(f"Cannot open the model in {folder}: {error}") from error
-        return cls(network, params, groups, saved["oracle"], tuple(saved["input_columns"]))
+        return cls(network, params, groups, saved["oracle"], tuple(saved["input_columns"]), saved.get("importance", {}))
 
 
 def _with_tuples(fields: dict) -> dict:

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from asm_jax.data import coloured, tfds
+from asm_jax.data.benchmarks import coloured
 from asm_jax.data.encoding import ImageEncoding
-from asm_jax.data.files import data_folder, fetch
+from asm_jax.data.files import tfds
+from asm_jax.data.files.storage import data_folder, fetch
 from asm_jax.data.sets import Dataset
 from asm_jax.errors import UserError
 

@@ -5,9 +5,9 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from asm_jax.data import columns, splits
-from asm_jax.data.files import data_folder
+from asm_jax.data.files.storage import data_folder
+from asm_jax.data.files.table_files import from_frame
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
-from asm_jax.data.table_files import from_frame
 from asm_jax.errors import UserError
 
 INPUTS = [

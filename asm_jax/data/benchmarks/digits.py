@@ -4,7 +4,8 @@ import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
-from asm_jax.data import coloured, splits
+from asm_jax.data import splits
+from asm_jax.data.benchmarks import coloured
 from asm_jax.data.sets import Dataset
 
 SIZE = 16

@@ -9,13 +9,13 @@ from jaxtyping import UInt8
 from ml_collections import ConfigDict
 from PIL import Image
 
-from asm_jax.data import table_files, tfds
 from asm_jax.data.encoding import ImageEncoding
-from asm_jax.data.files import HIDDEN
-from asm_jax.data.image_cache import natural_size, opened, stored_images
+from asm_jax.data.files import table_files, tfds
+from asm_jax.data.files.image_cache import natural_size, opened, stored_images
+from asm_jax.data.files.storage import HIDDEN
 from asm_jax.data.names import listed
-from asm_jax.data.own_labels import Labels, OwnSet, assemble
-from asm_jax.data.own_tables import read_attributes, require
+from asm_jax.data.own.labels import Labels, OwnSet, assemble
+from asm_jax.data.own.tables import read_attributes, require
 from asm_jax.data.sets import Dataset, Rows
 from asm_jax.errors import UserError
 

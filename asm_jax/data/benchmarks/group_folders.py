@@ -9,8 +9,8 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from asm_jax.data.encoding import ImageEncoding
-from asm_jax.data.files import HIDDEN
-from asm_jax.data.image_cache import stored_images
+from asm_jax.data.files.image_cache import stored_images
+from asm_jax.data.files.storage import HIDDEN
 from asm_jax.data.sets import Groups, LabelledSet, Rows
 from asm_jax.errors import UserError
 

@@ -16,7 +16,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from asm_jax import progress
 from asm_jax.data.encoding import ImageEncoding, row_shape
-from asm_jax.data.files import cache_folder, replacing
+from asm_jax.data.files.storage import cache_folder, replacing
 from asm_jax.errors import UserError
 
 CHUNK = 256

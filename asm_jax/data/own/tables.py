@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from asm_jax.data import columns, table_files, tfds
+from asm_jax.data import columns
 from asm_jax.data.encoding import TableEncoding
+from asm_jax.data.files import table_files, tfds
+from asm_jax.data.files.table_files import Table
 from asm_jax.data.names import listed, name_key
-from asm_jax.data.own_labels import Labels, OwnSet, assemble
+from asm_jax.data.own.labels import Labels, OwnSet, assemble
 from asm_jax.data.sets import Dataset, Rows
-from asm_jax.data.table_files import Table
 from asm_jax.errors import UserError
 
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 from asm_jax.data import columns
 from asm_jax.data.encoding import Encoding, ImageEncoding, row_shape
-from asm_jax.data.image_cache import fit_image
-from asm_jax.data.table_files import Table, from_frame
+from asm_jax.data.files.image_cache import fit_image
+from asm_jax.data.files.table_files import Table, from_frame
 from asm_jax.errors import UserError
 
 

@@ -13,9 +13,9 @@ from ml_collections import ConfigDict
 
 from asm_jax.data import cells, splits
 from asm_jax.data.encoding import Encoding
+from asm_jax.data.files.table_files import Table
 from asm_jax.data.names import listed, value_key
 from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Groups, LabelledSet, Problem, Rows, require_two_classes
-from asm_jax.data.table_files import Table
 from asm_jax.errors import UserError
 
 MAX_GROUPS = 2000

@@ -3,8 +3,9 @@
 import numpy as np
 from ml_collections import ConfigDict
 
-from asm_jax.data import group_folders, splits
-from asm_jax.data.files import data_folder
+from asm_jax.data import splits
+from asm_jax.data.benchmarks import group_folders
+from asm_jax.data.files.storage import data_folder
 from asm_jax.data.sets import Dataset, LabelledSet
 from asm_jax.errors import UserError
 
