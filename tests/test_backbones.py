@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import configured, run, weights
-from huggingface_hub import hf_hub_download
 from test_images import write_images
 
 from asm_jax import SupportMatchingClassifier, predict
 from asm_jax.data import sources
 from asm_jax.data.encoding import ImageEncoding
+from asm_jax.data.files import downloads
 from asm_jax.errors import UserError
 from asm_jax.models import backbones, features
 from asm_jax.models.architecture import Architecture
@@ -27,8 +27,8 @@ REFERENCE = {
 
 def downloaded(name):
     try:
-        return [hf_hub_download(backbones.HUB_NAMES[name], file) for file in ("config.json", "model.safetensors")]
-    except OSError:
+        return [downloads.model_file(backbones.HUB_NAMES[name], file) for file in ("config.json", "model.safetensors")]
+    except UserError:
         pytest.skip("the Hugging Face hub cannot be reached")
 
 
@@ -117,3 +117,12 @@ def test_a_bad_backbone_folder_is_named(tmp_path, config, weights, cause):
             Path(name).write_bytes(content)
     with pytest.raises(UserError, match=cause):
         backbones.kind_of(str(tmp_path)), backbones.pretrained(str(tmp_path))
+
+
+def test_every_default_backbone_is_pinned():
+    assert set(backbones.HUB_NAMES.values()) <= set(downloads.REVISIONS)
+
+
+def test_a_name_that_cannot_be_downloaded_is_told_what_would_do():
+    with pytest.raises(UserError, match=r"Could not download config\.json of no/such/folder: .* give one of resnet18"):
+        backbones.kind_of("no/such/folder")

@@ -12,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 from jaxtyping import Array, Float
 
+from asm_jax.data.files.downloads import model_file
 from asm_jax.errors import UserError
 from asm_jax.models import dinov2, resnet
 
@@ -25,6 +26,10 @@ HUB_NAMES = {
     "resnet50": "timm/resnet50.a1_in1k",
     "dinov2-small": "facebook/dinov2-small",
 }
+ADVICE = (
+    f"For encoder.backbone, give one of {', '.join(KINDS)}, a name on the Hugging Face hub, "
+    "or a folder with config.json and model.safetensors."
+)
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 """Of ImageNet's pixels."""
 BATCH_NORM_EPSILON = 1e-5
@@ -47,21 +52,17 @@ def feature_count(kind: str) -> int:
 
 @functools.cache
 def _file(name: str, file: str) -> Path:
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder / file
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(HUB_NAMES.get(name, name), file))
+    return model_file(name if Path(name).is_dir() else HUB_NAMES.get(name, name), file)
 
 
 def _read(name: str, file: str, parse: Callable[[Path], Any]) -> Any:
     try:
         return parse(_file(name, file))
+    except UserError as error:
+        raise UserError(f"{error} {ADVICE}") from error
     except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
-        raise UserError(
-            f"Cannot read {file} of encoder.backbone={name}: {str(error).strip().splitlines()[0]} Give one of "
-            f"{', '.join(KINDS)}, a name on the Hugging Face hub, or a folder with config.json and model.safetensors."
-        ) from error
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(f"Cannot read {file} of encoder.backbone={name}: {cause} {ADVICE}") from error
 
 
 def kind_of(name: str) -> str:
