@@ -4,9 +4,11 @@ python -m asm_jax.predict --model=DIR --input=FILE_OR_FOLDER --output=FILE.csv
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 from asm_jax.command import clear_errors, keep_compiled_code
+from asm_jax.progress import printable
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -25,19 +27,27 @@ def main(arguments: list[str] | None = None) -> None:
         default="balanced",
         help="treat groups as equally common, or use the deployment set's estimated rates",
     )
+    parser.add_argument("--accept", default="", metavar="COLUMNS", help="use these even if nothing like training's")
+    parser.add_argument("--decimal", choices=[".", ","], default="", help="the decimal mark, if it is in doubt")
+    parser.add_argument("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
     flags = parser.parse_args(arguments)
     with clear_errors():
         from asm_jax import prediction
-        from asm_jax.data.files.storage import replace_file
+        from asm_jax.data.files.table import Conventions
+        from asm_jax.data.names import listed
         from asm_jax.models.trained import TrainedModel
 
         keep_compiled_code()
-        model = TrainedModel.load(flags.model.expanduser())
+        model, output = TrainedModel.load(flags.model.expanduser()), flags.output.expanduser()
         if flags.serving:
-            replace_file(flags.output.expanduser(), model.serving_artefact(flags.rates))
-        else:
-            rows = prediction.write(model, flags.input.expanduser(), flags.output.expanduser(), flags.id, flags.rates)
-            print(f"Wrote {rows:,} predictions to {flags.output}{' (from an oracle model)' * model.oracle}.")
+            print(prediction.write_serving(model, output, flags.rates))
+            return
+        conventions = Conventions(flags.decimal, flags.day_first)
+        given = prediction.Source(flags.input.expanduser(), flags.id, listed(flags.accept), conventions)
+        rows, notices = prediction.write(model, given, output, flags.rates)
+        for notice in notices:
+            print(f"notice: {printable(notice)}", file=sys.stderr)
+        print(f"Wrote {rows:,} predictions to {flags.output}{' (from an oracle model)' * model.oracle}.")
 
 
 if __name__ == "__main__":

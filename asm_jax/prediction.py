@@ -1,54 +1,125 @@
 """Stream inputs through a trained model into a CSV file."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, NamedTuple
 
+import jax
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from jaxtyping import Int
 
-from asm_jax.data import columns
-from asm_jax.data.cells import NUMBER
 from asm_jax.data.encoding import ImageEncoding, TableEncoding
-from asm_jax.data.files import table_files
-from asm_jax.data.files.image_cache import CHUNK, decode_all
-from asm_jax.data.files.storage import replacing
+from asm_jax.data.files import pictures, table_files
+from asm_jax.data.files.image_cache import CHUNK
+from asm_jax.data.files.storage import replace_file, replacing
+from asm_jax.data.files.table import UNSTATED, Conventions, Table
+from asm_jax.data.kinds.numerals import PLAIN
 from asm_jax.data.own.images import list_images
+from asm_jax.data.reading import Reader
 from asm_jax.errors import UserError
+from asm_jax.models import importance
 from asm_jax.models.rowwise import map_rows
 from asm_jax.models.trained import TrainedModel
 
-Piece = tuple[np.ndarray, dict[str, pa.Array]]
-"""Encoded rows, and the columns to copy."""
+DEPENDS = "The model depends on it. To predict anyway, name it in {}."
 
 
-def write(model: TrainedModel, source: Path, output: Path, id_column: str = "", rates: str = "balanced") -> int:
-    """Return the number of rows. If anything fails, an earlier output file is left as it was."""
-    if output.suffix.lower() != ".csv" or output.is_dir():
-        raise UserError(f"The output is a CSV file, so its name must end in .csv; {output} is not one.")
-    if output.exists() and source.exists() and output.samefile(source):
-        raise UserError(f"The output would overwrite the input, {source}.")
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    id_column: str = ""
+    accepted: Sequence[str] = ()
+    """Columns that are used even if they are nothing like training's."""
+    conventions: Conventions = UNSTATED
+
+
+class Piece(NamedTuple):
+    encoded: np.ndarray
+    copied: dict[str, pa.Array]
+    lines: Int[np.ndarray, " rows"]
+
+
+def reader(model: TrainedModel, encoding: TableEncoding) -> Reader:
+    @functools.cache
+    def measured() -> dict[str, float]:
+        return model.importance or importance.of_columns(model.probabilities, encoding, importance.typical(encoding))
+
+    return Reader(encoding, measured)
+
+
+def write(model: TrainedModel, source: Source, output: Path, rates: str = "balanced") -> tuple[int, list[str]]:
+    """Return the number of rows, and notices. If anything fails, an earlier output file is left as it was."""
     function, encoding = model.probability_function(rates), model.network.encoding
     labels = inert(pa.array([str(label) for label in model.groups.classes]))
     names = ["prediction", *(f"probability_{label}" for label in model.groups.classes)]
-    if id_column in names:
-        raise UserError(f"The ID column cannot be named {id_column!r}, like a column of the output.")
-    pieces = (
-        _images(source, encoding, id_column)
-        if isinstance(encoding, ImageEncoding)
-        else _rows(source, encoding, id_column)
-    )
-    count = 0
+    if source.id_column in names:
+        raise UserError(f"The ID column cannot be named {source.id_column!r}, like a column of the output.")
+    notices: list[str] = []
+    if isinstance(encoding, ImageEncoding):
+        inputs, pieces = ["path"], _images(source, encoding, notices)
+    else:
+        inputs, pieces = encoding.columns, _rows(source, reader(model, encoding), notices)
+    _refuse_overwriting_data(output, source.path, inputs)
+    count = last_line = 0
     with replacing(output) as partial, partial.open("wb") as file:
-        for number, (encoded, copied) in enumerate(pieces):
+        for number, (encoded, copied, lines) in enumerate(pieces):
             probabilities = map_rows(function, encoded)
-            cells = [labels.take(probabilities.argmax(1)), *probabilities.T, *map(inert, copied.values())]
-            table = pa.table(cells, inert(pa.array([*names, *copied])).to_pylist())
-            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=number == 0))
-            count += len(encoded)
-    return count
+            columns = [labels.take(probabilities.argmax(1)), *probabilities.T, *map(inert, copied.values())]
+            table = pa.table(columns, inert(pa.array([*names, *copied])).to_pylist())
+            if number == 0:
+                pyarrow.csv.write_csv(table[:0], file)
+            _write_rows(file, table, np.diff(lines, prepend=last_line) - 1)
+            count, last_line = count + len(lines), lines.max(initial=last_line)
+    return count, notices
+
+
+def _write_rows(file: IO[bytes], table: pa.Table, gaps: Int[np.ndarray, " rows"]) -> None:
+    """The input's empty lines are repeated, so that rows line up whether a program shows them or skips them."""
+    for start, stop in itertools.pairwise(sorted({0, *np.flatnonzero(gaps).tolist(), len(table)})):
+        file.write(b"\n" * gaps[start])
+        pyarrow.csv.write_csv(table[start:stop], file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _refuse_overwriting_data(output: Path, source: Path, inputs: list[str]) -> None:
+    if output.suffix.lower() != ".csv" or output.is_dir():
+        raise UserError(f"The output is a CSV file, so its name must end in .csv; {output} is not one.")
+    if not output.is_file():
+        return
+    if source.exists() and output.samefile(source):
+        raise UserError(f"The output would overwrite the input, {source}.")
+    try:
+        earlier = next(table_files.pieces(output, inputs))
+    except UserError:  # not a table
+        return
+    if earlier.names[0] != "prediction" and any(name in earlier for name in inputs):
+        raise UserError(f"The output would overwrite {output}, which holds data and not predictions.")
+
+
+def write_serving(model: TrainedModel, output: Path, rates: str) -> str:
+    """Write a `jax.export` file, and beside it a note of the JAX that made it. Return a line for the user."""
+    note = output.with_name(f"{output.name}.json")
+    if output.is_dir() or (output.exists() and output.stat().st_size and not _is_export(output)):
+        raise UserError(f"The output would overwrite {output}, which is not a serving file.")
+    if note.exists() and b'"opens_in"' not in note.read_bytes():
+        raise UserError(f"The note on the output would overwrite {note}.")
+    opens_in = "a JAX at most three weeks older or six months newer"
+    replace_file(output, model.serving_artefact(rates))
+    replace_file(note, json.dumps({"jax": jax.__version__, "opens_in": opens_in}, indent=1).encode())
+    return f"Wrote {output} with JAX {jax.__version__}. It opens in {opens_in}; keep the model, to export it again."
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        return jax.export.deserialize(bytearray(path.read_bytes())).fun_name != ""
+    except Exception:  # flatbuffers raises whatever the bytes lead it to
+        return False
 
 
 def inert(cells: pa.Array) -> pa.Array:
@@ -56,23 +127,33 @@ def inert(cells: pa.Array) -> pa.Array:
     text = cells.cast(pa.string())
     formula = pc.and_not(
         pc.match_substring_regex(text, r"^(\s*[-+=@](?s:.)|[\t\r])"),
-        pc.match_substring_regex(text, NUMBER, ignore_case=True),
+        pc.match_substring_regex(text, PLAIN, ignore_case=True),
     )
     return pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
 
 
-def _rows(source: Path, encoding: TableEncoding, id_column: str) -> Iterator[Piece]:
-    copied = [id_column] if id_column else []
-    for table in table_files.pieces(source, encoding.columns + copied, only_expected=True):
-        yield columns.encode(table, encoding), {name: table[name] for name in copied}
+def _copied(table: Table, name: str) -> pa.Array:
+    if pa.types.is_nested((column := table[name]).type):
+        raise table.refuse(name, 0, "is a list or a record, and so no ID.")
+    return column
 
 
-def _images(source: Path, encoding: ImageEncoding, id_column: str) -> Iterator[Piece]:
+def _rows(source: Source, rows: Reader, notices: list[str]) -> Iterator[Piece]:
+    copied = [source.id_column] if source.id_column else []
+    for table in table_files.pieces(source.path, rows.encoding.columns + copied, source.conventions):
+        yield Piece(rows.encode(table), {name: _copied(table, name) for name in copied}, table.row_numbers)
+    rows.refuse_misfits(DEPENDS.format("--accept"), source.accepted)
+    notices += rows.notices()
+
+
+def _images(source: Source, encoding: ImageEncoding, notices: list[str]) -> Iterator[Piece]:
     """A folder's order is not obvious, so each image's path is always copied."""
-    listing = list_images(source, [])
-    copied = {"path": pa.array(listing.names)}
-    if id_column not in ("", "path"):
-        copied[id_column] = table_files.read(source, ["path", id_column])[id_column]
-    for start, stop in itertools.pairwise(range(0, len(listing.names) + CHUNK, CHUNK)):
-        images = decode_all(listing.names[start:stop], listing.read, encoding)
-        yield images, {name: cells[start:stop] for name, cells in copied.items()}
+    listing = list_images(source.path, notices)
+    pictures.refuse_other_range(encoding, listing.peaks(), str(source.path))
+    copied, lines = {"path": pa.array(listing.names)}, listing.lines
+    if source.id_column not in ("", "path"):
+        copied[source.id_column] = _copied(table_files.read(source.path, ["path"]), source.id_column)
+    for start in range(0, len(listing.names), CHUNK):
+        chosen = slice(start, start + CHUNK)
+        images = pictures.decode_all(listing.names[chosen], listing.read, encoding)
+        yield Piece(images, {name: column[chosen] for name, column in copied.items()}, lines[chosen])

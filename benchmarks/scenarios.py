@@ -13,10 +13,9 @@ from ml_collections import ConfigDict
 from asm_jax.data import sources, splits
 from asm_jax.data.batches import generator
 from asm_jax.data.benchmarks import acs, adult, celeba
-from asm_jax.data.columns import TAIL
 from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files.storage import data_folder
-from asm_jax.data.kinds.numbers import NumberColumn
+from asm_jax.data.kinds.numbers import TAIL, NumberColumn
 from asm_jax.data.own import tables as own_tables
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
 

@@ -4,10 +4,13 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from helpers import QUICK, configured, failed_checks, people, run, table_settings, weights, without_rich_women
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -41,6 +44,8 @@ def test_the_estimator_is_the_command(tmp_path):
     expected = model.predict_proba(TEST[INPUTS])
     for copy in (pickle.loads(pickle.dumps(model)), SupportMatchingClassifier.load("saved/model")):
         np.testing.assert_array_equal(copy.predict_proba(TEST[TEST.columns[::-1]]), expected)
+        assert copy.summary_["deployment_shares"] == model.summary_["deployment_shares"]
+    assert SupportMatchingClassifier.load("w").summary_["test"]["accuracy"] > 0.85
     command = [sys.executable, "-m", "asm_jax.predict", "--model=saved/model", "--input=test.csv", "--output=out.csv"]
     subprocess.run(command, check=True)
     np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 1:], expected, atol=1e-6)
@@ -67,11 +72,68 @@ def test_scikit_learns_own_checks_pass():
     check_estimator(SupportMatchingClassifier("erm", settings={"steps": 50, "held_out": 0.0}), on_skip=None)
 
 
-def test_an_attribute_that_was_left_in_the_inputs_is_not_needed_to_predict():
-    model = SupportMatchingClassifier("erm", settings={"steps": 100}).fit(
-        LABELLED, LABELLED.income, attribute=LABELLED.sex
-    )
-    assert sorted(model.model_.network.encoding.columns) == sorted(INPUTS)
+def quick(**settings):
+    return SupportMatchingClassifier("erm", settings={"steps": 25, **settings})
+
+
+@pytest.mark.parametrize("X", [LABELLED, LABELLED.set_axis(range(6), axis=1), LABELLED.to_numpy()])
+def test_a_label_or_attribute_that_was_left_in_the_inputs_is_no_input(X):
+    model = quick().fit(X, LABELLED.income.to_numpy(), attribute=LABELLED.sex.tolist())
+    assert set(model.model_.network.encoding.columns) == set(model.model_.input_columns[:4])
+
+
+HIGH = LABELLED.income == "high"
+
+
+@pytest.mark.parametrize(
+    ("y", "classes"),
+    [
+        (HIGH.astype("Int64").mask(HIGH.index == 3), [0, 1]),
+        (HIGH.astype("boolean").mask(HIGH.index == 3), [False, True]),
+        (HIGH.astype(float), [0.0, 1.0]),
+        (HIGH.astype(int).astype(str), ["0", "1"]),
+        (pl.from_pandas(HIGH), [False, True]),
+        ([int(high) if row % 3 else high for row, high in enumerate(HIGH)], [0, 1]),
+        (np.resize(list("AaBb"), len(HIGH)), ["A", "B", "a", "b"]),
+        (LABELLED.income.astype(object).mask(HIGH.index == 3, -1), ["high", "low"]),
+    ],
+)
+def test_predictions_have_the_labels_own_type(y, classes):
+    model = quick(**{"data.na_is_blank": True}).fit(LABELLED[INPUTS], y)
+    assert repr(model.classes_.tolist()) == repr(classes)
+    assert model.predict(TEST[INPUTS]).dtype == np.array(classes).dtype
+
+
+def test_rows_are_never_paired_against_their_index():
+    shuffled = LABELLED.sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match="X and y have the same index in different orders"):
+        quick().fit(shuffled[INPUTS], LABELLED.income)
+    with pytest.raises(ValueError, match="X and attribute have the same index"):
+        quick().fit(shuffled[INPUTS], shuffled.income, attribute=LABELLED.sex)
+    with pytest.raises(ValueError, match="X and y have the same index"):
+        quick().fit(LABELLED[INPUTS], LABELLED.income).score(shuffled[INPUTS], LABELLED.income)
+
+
+def test_cross_validation_keeps_the_deployment_set_whole():
+    deployment = DEPLOYMENT[: len(LABELLED)]
+    given = {"attribute": LABELLED.sex, "X_deployment": deployment[INPUTS]}
+    options = {"cv": 2, "error_score": "raise", "return_estimator": True}
+    with pytest.raises(ValueError, match=r"Pass it as \(X_deployment,\)"):
+        cross_validate(quick(), LABELLED[INPUTS], LABELLED.income, params=given, **options)
+    given |= {"X_deployment": (deployment[INPUTS],), "deployment_attribute": (deployment.sex,)}
+    for model in cross_validate(quick(), LABELLED[INPUTS], LABELLED.income, params=given, **options)["estimator"]:
+        assert f"{len(deployment):,} of the rows of X_deployment" in model.summary_["notices"][-1]
+
+
+def test_a_search_reaches_single_settings():
+    search = GridSearchCV(quick(), {"settings__data.ignore": ["size", "noise"]}, cv=2)
+    assert search.fit(LABELLED[INPUTS], LABELLED.income).best_estimator_.settings == {
+        "steps": 25,
+        "data.ignore": "noise",
+    }
+    assert search.estimator.settings == {"steps": 25}
+    with pytest.raises(NotFittedError):
+        quick().get_feature_names_out()
 
 
 @pytest.mark.parametrize(

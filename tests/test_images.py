@@ -1,15 +1,18 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pillow_heif
 import pytest
 from helpers import configured
 from PIL import Image
 
+from asm_jax import SupportMatchingClassifier, predict
 from asm_jax.data import sources
 from asm_jax.data.encoding import ImageEncoding
-from asm_jax.data.files.image_cache import decode_all
-from asm_jax.data.own import arrays
+from asm_jax.data.files import pictures
+from asm_jax.data.files.pictures import decode_all
 from asm_jax.errors import UserError
 
 
@@ -46,6 +49,7 @@ def test_every_kind_of_file_gives_the_upright_picture():
     upright.convert("P").save("palette.gif")
     upright.convert("CMYK").save("cmyk.tif")
     Image.fromarray(grey.astype(np.uint16) * 257).save("deep.png")
+    Image.fromarray(grey.astype(np.uint16) * 257).save("deep.pgm")
     Image.fromarray(np.dstack([0 * grey] * 3 + [255 - grey])).save("clear.png")
     names = [path.name for path in Path().iterdir()]
     for name, image in zip(
@@ -56,16 +60,22 @@ def test_every_kind_of_file_gives_the_upright_picture():
 
 def test_arrays_give_the_same_pixels_in_any_usual_range():
     pixels, encoding = np.random.default_rng(0).integers(256, size=(3, 20, 24, 3), dtype=np.uint8), ImageEncoding(16)
-    for same in (pixels / 255, pixels.astype(np.float32), pixels.astype(int)):
-        np.testing.assert_array_equal(arrays.fit_images(same, encoding, "X"), arrays.fit_images(pixels, encoding, "X"))
+
+    def fitted(images):
+        return pictures.fit_array(pictures.checked_array(images, "X"), encoding)
+
+    for same in (pixels / 255, pixels.astype(np.float32), pixels.astype(int), pixels.astype(np.uint16) * 257):
+        np.testing.assert_array_equal(fitted(same), fitted(pixels))
     with pytest.raises(UserError, match="give them from 0 to 255"):
-        arrays.fit_images(pixels / 127 - 1, encoding, "X")
+        fitted(pixels / 127 - 1)
 
 
 def test_folders_and_a_list_of_paths_agree_and_faults_are_named():
     settings = write_images(12)
     Path("labelled/.DS_Store").touch()
-    Path("deployment/notes.txt").touch()
+    for name in ("notes.txt", "clip.MOV", "edits.AAE", "LICENSE", "001.png:Zone.Identifier"):
+        Path("deployment", name).write_text("[not an image]")
+    Path("deployment/002.png").rename("deployment/002")
     folders, table = (
         sources.load(configured("images", settings | more)) for more in ({}, {"data.labelled": "labelled.csv"})
     )
@@ -73,11 +83,57 @@ def test_folders_and_a_list_of_paths_agree_and_faults_are_named():
     np.testing.assert_equal(
         (first.rows[:], first.classes, first.attributes), (second.rows[:], second.classes, second.attributes)
     )
+    assert len(folders.problem.deployment) == 12
     assert folders.problem.groups.name(int(folders.problem.missing.argmax())) == "red:tall"
-    assert "1 of the files in deployment are not images" in folders.notices[0]
+    assert "5 of the files in deployment are not images" in folders.notices[0]
     Path("deployment/001.png").write_bytes(Path("deployment/001.png").read_bytes()[:200])
     with pytest.raises(UserError, match=r"Cannot read the image 001\.png"):
         sources.load(configured("images", settings))
     Path("labelled/red/stray.png").touch()
     with pytest.raises(UserError, match=r"stray\.png is not in an <attribute>/<class>/ folder"):
         sources.load(configured("images", settings))
+
+
+def test_a_phone_photograph_is_read():
+    pillow_heif.from_pillow(Image.new("RGB", (32, 32), (200, 40, 90))).save("phone.HEIC", quality=100)
+    pixels = decode_all(["phone.HEIC"], lambda name: Path(name).read_bytes(), ImageEncoding(16))
+    np.testing.assert_allclose(pixels.mean((0, 1, 2)), (200, 40, 90), atol=4)
+
+
+@pytest.mark.parametrize(("kind", "white"), [(np.uint16, 4095), (np.uint16, 1023), (np.uint8, 1)])
+def test_pixels_are_scaled_by_the_range_of_the_data_which_the_model_keeps(kind, white):
+    settings = write_images(40)
+    masks = []
+    for path in sorted(Path().rglob("0*.*")):
+        masks.append(np.asarray(Image.open(path).resize((16, 16))).max(2) > 128)
+        path.unlink()
+        Image.fromarray(masks[-1].astype(kind) * white).save(path.with_suffix(".png"))
+    problem = sources.load(configured("images", settings)).problem
+    np.testing.assert_array_equal(problem.deployment.rows[:][..., 0], 255 * np.array(masks[:40]))
+
+    images = np.array(masks[:40]).astype(kind) * white
+    model = SupportMatchingClassifier("erm", settings={"steps": 2}).fit(images, np.arange(40) // 2 % 2)
+    model.save("model")
+    predict.main(["--model=model", "--input=deployment", "--output=out.csv"])
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 1:3], model.predict_proba(images), atol=1e-6)
+    if white > 1:
+        with pytest.raises(UserError, match=f"reach 65535, but white was {white}"):
+            model.predict(images // white * 65535)
+
+
+@pytest.mark.parametrize("outer", ["train", "birds"])
+def test_a_folder_one_level_too_high_shows_its_layout(outer):
+    settings = write_images(12)
+    Path("outer").mkdir()
+    Path("labelled").rename(f"outer/{outer}")
+    with pytest.raises(UserError, match=f"a level more .* {outer}/green/flat/, {outer}/green/tall/"):
+        sources.load(configured("images", settings | {"data.labelled": "outer"}))
+
+
+@pytest.mark.parametrize("kept", [0, 50, 500])
+def test_a_truncated_cache_file_is_rebuilt(kept):
+    settings = write_images(12)
+    rows = sources.load(configured("images", settings)).problem.deployment.rows
+    expected = rows[:]
+    os.truncate(rows.source.filename, kept)
+    np.testing.assert_array_equal(sources.load(configured("images", settings)).problem.deployment.rows[:], expected)

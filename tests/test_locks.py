@@ -51,13 +51,15 @@ def holder(path, host=""):
 
 
 @pytest.mark.parametrize("host", ["", "elsewhere"])
-def test_a_live_holder_keeps_others_out_for_longer_than_its_lease(path, host):
+def test_a_live_holder_keeps_others_out_for_longer_than_its_lease(path, host, monkeypatch):
+    without_flock(monkeypatch, errno.ENOSYS)
     refusal = re.escape(f"Another run is using {path.parent}.")
     with holder(path, host), pytest.raises(UserError, match=refusal), locks.locked(path, wait=False):
         pass
 
 
-def test_a_waiter_enters_only_after_the_holder_has_finished(path):
+def test_a_waiter_enters_only_after_the_holder_has_finished(path, monkeypatch):
+    without_flock(monkeypatch, errno.ENOSYS)
     with holder(path) as process:
         threading.Timer(1.5 * LEASE_SECONDS, process.stdin.close).start()
         with locks.locked(path, wait=True):
@@ -73,15 +75,17 @@ def test_a_killed_holder_blocks_nobody_where_there_is_no_flock(path, monkeypatch
     with holder(path, host) as process:
         process.kill()
         process.wait()
-    (left,) = path.parent.iterdir()
+    (left,) = path.parent.glob("*.lease")
     assert host in left.read_text()
     with locks.locked(path, wait):
         pass
     assert not left.exists()
 
 
-def test_neither_an_old_lock_file_nor_a_failed_block_keeps_the_lock(path):
-    path.touch()
+def test_flock_keeps_others_out_until_the_block_ends_or_fails(path):
+    with locks.locked(path, wait=False), pytest.raises(UserError, match="Another run"), locks.locked(path, wait=False):
+        pass
     with pytest.raises(KeyError), locks.locked(path, wait=False):
         raise KeyError
-    assert list(path.parent.iterdir()) == [path]
+    with locks.locked(path, wait=False):
+        assert list(path.parent.iterdir()) == [path]

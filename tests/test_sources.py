@@ -14,7 +14,7 @@ from helpers import configured, run
 from PIL import Image
 
 from asm_jax.data import sources
-from asm_jax.data.files.storage import fetch
+from asm_jax.data.files.downloads import fetch
 from asm_jax.errors import UserError
 
 

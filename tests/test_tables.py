@@ -1,5 +1,5 @@
-import csv
 import gzip
+import re
 from pathlib import Path
 
 import jax
@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import QUICK, configured, people, run, table_settings, without_rich_women
-from hypothesis import given
-from hypothesis import strategies as st
 
 from asm_jax import predict, train
-from asm_jax.data import columns, sources
-from asm_jax.data.files import table_files
+from asm_jax.data import reading, sources
+from asm_jax.data.files import delimited
+from asm_jax.data.files.table import from_frame
 from asm_jax.errors import UserError
 from asm_jax.models.trained import TrainedModel
 
@@ -34,21 +33,14 @@ def text(change):
 
 
 SAVED_AS = {
-    "semicolons.csv": lambda path: CLEAN.to_csv(path, sep=";", decimal=",", index=False),
-    "tabs.tsv": lambda path: CLEAN.to_csv(path, sep="\t", index=False),
-    "quoted.csv": lambda path: CLEAN.to_csv(path, quoting=csv.QUOTE_ALL, index=False),
-    "index.csv": CLEAN.to_csv,
-    "reordered.csv": lambda path: CLEAN[CLEAN.columns[::-1]].to_csv(path, index=False),
-    "excel.csv": text(lambda clean: "\ufeff" + clean.replace("\n", "\r\n") + ",,,,,\r\n\r\n"),
     "shouting.csv": text(
         lambda clean: clean.replace("low", "LOW", 9).replace("income", "Income").replace("York", "york", 5)
     ),
     "full stops.csv": text(lambda clean: clean.replace("high", "high.", 9)),
     "spaces.csv": text(lambda clean: clean.replace(",", " , ")),
     "title.csv": text(lambda clean: "Survey of income, by sex\n\n" + clean.replace("\n", "\n\n", 7)),
-    "table.parquet": CLEAN.to_parquet,
-    "categories.parquet": CLEAN.astype({"town": "category", "income": "category"}).to_parquet,
-    **{f"table.csv.{kind}": lambda path: CLEAN.to_csv(path, index=False) for kind in ("gz", "bz2", "xz", "zip")},
+    "totals.csv": text(lambda clean: clean + ",".join(map(str, CLEAN.iloc[:, :3].sum())) + ",Total,,\n"),
+    "units.csv": text(lambda clean: re.sub(r"(?m)^(-?[\d.]+),", r"\1 cm,", clean).replace("-", "\N{MINUS SIGN}")),
 }
 
 
@@ -76,12 +68,24 @@ def with_cell(column, value):
         ({"deployment": people(50, 1).rename(columns={"size": "sise"})}, "no column 'size'. The nearest is 'sise'"),
         ({"deployment": people(50, 1)[:0]}, "deployment.csv is empty"),
         ({"labelled": with_cell("size", np.inf)}, "row 5, column 'size': 'inf' is infinite"),
-        ({"labelled": with_cell("size", "tall")}, "row 5, column 'size': 'tall' is not a plain number"),
-        ({"labelled": with_cell("size", "1,250")}, "could be thousands or a decimal"),
-        ({"labelled": CLEAN.assign(size="$" + CLEAN["size"].astype(str))}, "is not a plain number"),
+        ({"labelled": with_cell("size", "tall")}, "row 5, column 'size': 'tall' is not a number"),
+        ({"labelled": with_cell("size", "tall").assign(tone=lambda t: t["size"])}, "categorical. labelled.csv, row 5"),
         ({"labelled": with_cell("sex", "NA")}, "could be a value or a blank"),
-        ({"labelled": CLEAN.assign(Size=1)}, "two columns named 'Size'"),
-        ({"labelled": people(5000, 0), "label": "size", "attribute": "tone"}, "the limit is 2,000 groups"),
+        ({"labelled": with_cell("income", -1)}, "'-1' could be a value or a blank"),
+        ({"labelled": with_cell("income", "\\N")}, "could be a value or a blank"),
+        ({"labelled": with_cell("income", "-")}, "could be a value or a blank"),
+        ({"labelled": CLEAN.assign(income=np.resize(list("AaBb"), len(CLEAN)))}, "has both 'A' and 'a'"),
+        ({"labelled": CLEAN.assign(income=np.resize(["01", "001", "10"], len(CLEAN)))}, "has both '001' and '01'"),
+        ({"labelled": pd.concat([CLEAN, CLEAN["size"]], axis=1)}, "two columns named 'size'"),
+        ({"labelled": people(5000, 0), "label": "size"}, "different values, like a measurement"),
+        ({"labelled": people(9000, 0).assign(income=lambda t: t["size"] * 1000 // 1)}, "like a measurement"),
+        ({"labelled": people(9000, 0).assign(sex=lambda t: t.index % 1500)}, "the limit is 2,000 groups"),
+        ({"deployment": people(200, 1).replace({"female": "F", "male": "M"})}, "'female', 'male', but deployment.csv"),
+        ({"deployment": people(200, 1).replace({"female": "woman"})}, "Spell them alike"),
+        ({"test": people(200, 1).replace({"female": "F", "male": "M"})}, "Spell them alike"),
+        ({"deployment": people(200, 1).assign(town="LDS")}, "'town': 200 of 200 cells are blank or were not seen"),
+        ({"deployment": people(200, 1).assign(tone=None)}, "'tone': 200 of 200 cells are blank"),
+        ({"test": people(200, 1).assign(tone=lambda t: t.tone * 1000)}, "as if in other units"),
         ({"test": with_cell("income", "middle")}, "has the class 'middle'"),
         ({"impossible": "male:low"}, "which has labelled rows"),
         ({"categorical": "twon"}, "The nearest is 'town'"),
@@ -98,11 +102,10 @@ def test_bad_tables_get_a_message_that_names_the_cause(options, message):
     [
         (b"", "is empty"),
         (CLEAN[CLEAN.income == "low"].to_csv().encode(), "only one class, 'low'"),
-        (CLEAN.to_csv(index=False).encode() + b"1,2\n", "Expected 6 columns, got 2"),
-        (CLEAN.to_csv().replace("York", "Köln").encode("cp1252"), "UTF-8"),
+        (CLEAN.to_csv(index=False).encode() + b"1,2\n", "the header has 6 cells, but this row has 2"),
         (gzip.compress(b"x" * 99), "UTF-8"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_a_broken_file_ends_the_command_before_training(saved, message, capsys):
     settings = table_settings(".")
@@ -136,7 +139,7 @@ def test_blanks_outliers_and_new_categories_follow_the_documented_rules():
         None,
         " ",
     )
-    dataset = load(labelled, test=people(50, 2).assign(town="Paris"))
+    dataset = load(labelled, test=people(50, 2).assign(town="Paris"), categorical="town")
     assert len(dataset.problem.labelled) == len(CLEAN) - 2
     assert any("2 of the rows" in notice and "blank label or attribute" in notice for notice in dataset.notices)
     _, size, _, _, blank = dataset.problem.labelled.rows[:].T
@@ -161,12 +164,16 @@ def test_groups_come_from_several_attributes_the_deployment_file_and_declaration
     assert problem.encoding.columns == ["noise", "size", "tone"]
 
 
-@given(
-    st.lists(st.floats(-1e6, 1e6).map(lambda value: round(value, 2)), min_size=1, max_size=30), st.sampled_from(";\t")
-)
-def test_decimal_commas_give_the_same_numbers(values, delimiter):
-    pd.DataFrame({"x": values, "y": 1}).to_csv("t.csv", sep=delimiter, decimal=",", index=False)
-    assert columns.cells.numbers(table_files.read(Path("t.csv"), ["x", "y"]), "x").tolist() == values
+@pytest.mark.parametrize(("exact", "classes"), [(True, ("A", "B", "a", "b")), (False, ("A", "B"))])
+def test_the_user_says_whether_case_matters_in_short_labels(exact, classes):
+    labelled = CLEAN.assign(income=np.resize(list("AAaBBb"), len(CLEAN)))
+    assert load(labelled, test=labelled, exact_spelling=exact).problem.groups.classes == classes
+
+
+def test_true_and_1_are_one_class_and_a_declared_blank_is_none():
+    labelled = CLEAN.assign(income=np.resize(["1", "True", "1", "0", "False", "0", "-"], len(CLEAN)))
+    assert load(labelled, test=labelled).problem.groups.classes == (0, 1)
+    assert len(load(with_cell("income", -1), na_is_blank=True).problem.labelled) == len(CLEAN) - 1
 
 
 def test_from_files_to_predictions(tmp_path, capsys, monkeypatch):
@@ -189,12 +196,12 @@ def test_from_files_to_predictions(tmp_path, capsys, monkeypatch):
     assert list(whole.person[:3]) == ["007", "'@home", "0"]
     assert (whole.prediction.str.lstrip("'") == new.income).mean() == found["test"]["accuracy"]
 
-    monkeypatch.setattr(table_files, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 2000)
     pd.testing.assert_frame_equal(predictions("test.csv", "--id=person"), whole)
     assert predictions("test.csv", "--rates=deployment").iloc[:, 1].mean() < whole.iloc[:, 1].mean() - 0.02
 
     predict.main(["--model=w/model", "--serving", "--output=serving.bin"])
-    encoded = columns.encode(table_files.from_frame(new, "new"), TrainedModel.load(Path("w")).network.encoding)
+    encoded = reading.encode(from_frame(new, "new"), TrainedModel.load(Path("w")).network.encoding)
     served = jax.export.deserialize(bytearray(Path("serving.bin").read_bytes())).call(encoded[:7])
     np.testing.assert_allclose(served, whole.iloc[:7, 1:3], atol=1e-5)
 

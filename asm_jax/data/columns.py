@@ -1,125 +1,149 @@
-"""Decide what each column of a table is, and encode its cells."""
+"""Decide what each column of a table is."""
 
-import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
-import pyarrow.compute as pc
-from jaxtyping import Float
 
-from asm_jax.data import cells
-from asm_jax.data.encoding import TableEncoding, row_shape
-from asm_jax.data.files.table_files import Table
+from asm_jax.data.encoding import TableEncoding
+from asm_jax.data.files.table import Table
+from asm_jax.data.kinds import categories, dates, identifiers, numbers
 from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.numbers import NumberColumn
-from asm_jax.data.names import name_key, value_key
+from asm_jax.data.names import name_key, some
 from asm_jax.errors import UserError
 
 MAX_COLUMNS = 4096
 MAX_CATEGORIES = 10_000
-CATEGORIES_A_COLUMN = 200
-FEW_VALUES = 20
-TAIL = 3.0
-"""Scaled numbers are close to linear up to here, and logarithmic beyond."""
-ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)")
+FEWEST_ROWS = 5
+"""A value in fewer rows teaches nothing, and could name a person. It never reaches the model."""
+PERIODS_APART = 0.5
+"""A part of a date that differs this much between the sets says which set a row is from."""
+NAMES_SHOWN = 60
+
+Column = NumberColumn | CategoryColumn
 
 
-def reason_to_skip(table: Table, name: str, numeric: bool) -> str | None:
-    """An identifier would tell the model which set a row is from, and nothing else."""
-    if not name:
-        return "no name"
-    if numeric:
-        values = cells.numbers(table, name)
-        count = len(np.unique(values))
-        unique_integers = count == len(table) > FEW_VALUES and (values == np.round(values)).all()
-        identifier = unique_integers and (
-            ID_NAME.fullmatch(name) or (np.diff(values) > 0).all() or np.ptp(values) < 10 * len(table)
-        )
-    else:
-        count = len(set(map(value_key, cells.distinct(table, name)[0])))
-        identifier = count > max(len(table) / 2, FEW_VALUES)
-    return "constant" if count == 1 else "like an ID" if identifier else None
-
-
-def holds_numbers(table: Table, name: str) -> bool:
-    column = table[name]
-    if not cells.is_text(column):
-        return cells.is_numeric(column)
-    values = cells.filled_text(column.unique()).drop_null()
-    like = pc.sum(pc.match_substring_regex(values, f"{cells.NUMBER}|{cells.NUMBER_LIKE}")).as_py() or 0
-    # Among many numbers a stray word is a mistake to report; among a few, such as 1, 2 and "3+", it is a category.
-    return like == len(values) or (like > FEW_VALUES and like > 0.8 * len(values))
+class LeftOut(Exception):
+    """The column is no input, for this reason."""
 
 
 def infer_encoding(
-    labelled: Table, deployment: Table, names: Sequence[str], numeric: Collection[str], categorical: Collection[str]
+    tables: Sequence[Table], names: Sequence[str], numeric: Collection[str], categorical: Collection[str]
 ) -> tuple[TableEncoding, list[str]]:
-    """The encoding of the named columns, and lines that tell the user about it."""
+    """The encoding of the named columns of the labelled and the deployment set, and lines that tell of it."""
     if len(names) > MAX_COLUMNS:
-        raise UserError(f"{labelled.origin} has {len(names):,} input columns; the limit is {MAX_COLUMNS:,}.")
-    forced = {name_key(name): name in numeric for name in (*numeric, *categorical)}
-    numbers: list[str] = []
-    categories: list[str] = []
-    skipped = []
+        raise UserError(f"{tables[0].origin} has {len(names):,} input columns; the limit is {MAX_COLUMNS:,}.")
+    columns: list[Column] = []
+    told: dict[str, list[str]] = defaultdict(list)
+    refusals = []
     for name in names:
-        is_number = forced[name_key(name)] if name_key(name) in forced else not name or holds_numbers(labelled, name)
-        if name_key(name) not in forced and (reason := reason_to_skip(labelled, name, is_number)):
-            skipped.append(f"{name or 'a column'} ({reason})")
+        try:
+            kind, inputs = _infer(tables, name, name in numeric, name in categorical)
+        except LeftOut as reason:
+            told["Left out"].append(f"{name or 'a column'} ({reason})")
+        except UserError as error:
+            refusals.append(str(error))
         else:
-            (numbers if is_number else categories).append(name)
-    if not numbers and not categories:
-        raise UserError(f"{labelled.origin} has no usable input column. Left out: {_some(skipped) or 'none'}.")
-    kinds = {"Numbers": numbers, "Categories": categories, "Left out": skipped}
-    return fit_encoding([labelled, deployment], numbers, categories), [
-        f"{kind}: {_some(chosen)}." for kind, chosen in kinds.items() if chosen
-    ]
+            columns += inputs
+            parts = [column.part for column in inputs if isinstance(column, NumberColumn) and kind == "Dates"]
+            told[kind].append(f"{name} ({', '.join(parts)})" if parts else name)
+    if refusals:
+        raise UserError(together(refusals))
+    if not columns:
+        left_out = some(told["Left out"], NAMES_SHOWN) or "none"
+        raise UserError(f"{tables[0].origin} has no usable input column. Left out: {left_out}.")
+    order = "Numbers", "Dates", "Durations", "Categories", "Left out"
+    return _sorted(columns), [f"{kind}: {some(told[kind], NAMES_SHOWN)}." for kind in order if told[kind]]
 
 
-def _some(names: list[str], limit: int = 60) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+def together(refusals: Sequence[str], limit: int = 20) -> str:
+    """All at once, so that mending a file takes one round."""
+    return " ".join(refusals[:limit]) + (f" And {len(refusals) - limit:,} more." if len(refusals) > limit else "")
 
 
-def fit_encoding(tables: Sequence[Table], numbers: Sequence[str], categories: Sequence[str]) -> TableEncoding:
-    """Columns are sorted by name, so their order in a file changes nothing."""
+def _infer(tables: Sequence[Table], name: str, forced: bool, categorical: bool) -> tuple[str, Sequence[Column]]:
+    """``forced`` says that the user listed it as numeric."""
+    if categorical:
+        return "Categories", [_categories(tables, name, forced=True)]
+    if not name:
+        raise LeftOut("no name")
+    first = tables[0][name]
+    if not forced and first.null_count == len(first):
+        raise LeftOut("constant")
+    if dates.recognises_dates(first) and not (forced and numbers.recognises([first])):
+        return "Dates", _dates(tables, name, forced)
+    if dates.recognises_durations(first):
+        return "Durations", dates.fit(name, [dates.read_durations(table, name) for table in tables], ["duration"])
+    if not (forced or numbers.recognises([table[name] for table in tables])):
+        return "Categories", [_categories(tables, name)]
+    column, sets = _numbers(tables, name)
+    if not forced:
+        if len(np.unique(sets[0])) == 1:
+            raise LeftOut("constant")
+        if identifiers.are_numbers(name, *sets):
+            raise LeftOut("like an ID")
+        if identifiers.is_code(name, sets[0]):
+            return "Categories", [_categories(tables, name)]
+    return "Numbers", [column]
+
+
+def _numbers(tables: Sequence[Table], name: str) -> tuple[NumberColumn, list[numbers.Values]]:
+    values, unit = numbers.read(tables[0], name)
+    known = numbers.fit(name, values[:: len(values) // 1000 + 1], unit)
+    sets = [values, *(numbers.read(table, name, known).values for table in tables[1:])]
+    return numbers.fit(name, np.concatenate(sets), unit), sets
+
+
+def _dates(tables: Sequence[Table], name: str, forced: bool) -> list[NumberColumn]:
+    shown = (order for table in tables if (order := dates.shown_order(table, name)) is not None)
+    usual = next(shown, tables[0].conventions.day_first)
+    sets = [dates.read_dates(table, name, usual).seconds for table in tables]
+    by_part = {part: [dates.PARTS[part](seconds) for seconds in sets] for part in dates.DATE_PARTS}
+    varying = [part for part, (labelled, _) in by_part.items() if len(np.unique(labelled[~np.isnan(labelled)])) > 1]
+    parts = [part for part in varying if forced or identifiers.distance(*by_part[part]) < PERIODS_APART]
+    if not parts:
+        raise LeftOut("the sets cover different times" if varying else "constant")
+    return dates.fit(name, sets, parts, usual)
+
+
+def _categories(tables: Sequence[Table], name: str, forced: bool = False) -> CategoryColumn:
+    labelled = categories.counts(tables[0], name)
+    if not forced and identifiers.are_words(labelled):
+        raise LeftOut("like an ID")
+    column = categories.fit(name, [labelled, *(categories.counts(table, name) for table in tables[1:])], FEWEST_ROWS)
+    if not any(column.categories):
+        raise LeftOut(f"no value is in {FEWEST_ROWS} rows")
+    if not forced and len(set(map(column.code, labelled))) == 1:
+        raise LeftOut("constant")
+    return column
+
+
+def fit_encoding(table: Table, numeric: Sequence[str], categorical: Sequence[str]) -> TableEncoding:
+    """For public data, whose kinds are known and whose rare values are no secret."""
+    return _sorted(
+        [numbers.fit(name, *numbers.read(table, name)) for name in numeric]
+        + [categories.fit(name, [categories.counts(table, name)]) for name in categorical]
+    )
+
+
+def refitted(encoding: TableEncoding, table: Table) -> TableEncoding:
+    """The same numbers and categories, as this table alone has them."""
+    plain = (column for column in encoding.numbers if not column.part)
+    counts = {column.name: categories.counts(table, column.name) for column in encoding.categoricals}
+    return TableEncoding(
+        tuple(numbers.fit(one.name, numbers.read(table, one.name, one).values, one.unit) for one in plain),
+        tuple(categories.fit(name, [found], FEWEST_ROWS) for name, found in counts.items()),
+    )
+
+
+def _sorted(columns: Sequence[Column]) -> TableEncoding:
+    """By name, so that their order in a file changes nothing."""
+    columns = sorted(columns, key=lambda column: (name_key(column.name), column.name))
     encoding = TableEncoding(
-        tuple(_fit_number(tables, name) for name in sorted(numbers, key=name_key)),
-        tuple(_fit_category(tables, name) for name in sorted(categories, key=name_key)),
+        tuple(column for column in columns if isinstance(column, NumberColumn)),
+        tuple(column for column in columns if isinstance(column, CategoryColumn)),
     )
     if (total := sum(len(column.categories) for column in encoding.categoricals)) > MAX_CATEGORIES:
         raise UserError(f"The columns have {total:,} categories in all; the limit is {MAX_CATEGORIES:,}. Ignore some.")
     return encoding
-
-
-def _fit_number(tables: Sequence[Table], name: str) -> NumberColumn:
-    values = np.concatenate([cells.numbers(table, name) for table in tables])
-    filled = values[~np.isnan(values)]
-    low, median, high = np.quantile(filled, [0.1, 0.5, 0.9]) if len(filled) else (0, 0, 1)
-    # For a normal column, that range is 2.56 standard deviations; unlike them, it ignores outliers.
-    return NumberColumn(name, float(median), float((high - low) / 2.56 or filled.std() or 1), len(filled) < len(values))
-
-
-def _fit_category(tables: Sequence[Table], name: str) -> CategoryColumn:
-    counts: Counter[str] = Counter()
-    for table in tables:
-        values, positions = cells.distinct(table, name)
-        for value, count in zip(values, np.bincount(positions), strict=True):
-            counts[value_key(value)] += count
-    return CategoryColumn(name, tuple(sorted(counts, key=lambda key: (-counts[key], key))[:CATEGORIES_A_COLUMN]))
-
-
-def encode(table: Table, encoding: TableEncoding) -> Float[np.ndarray, "rows columns"]:
-    encoded = np.empty((*row_shape(encoding), len(table)), np.float32)
-    blank_position = len(encoding.columns)
-    for position, number in enumerate(encoding.numbers):
-        scaled = np.clip((cells.numbers(table, number.name) - number.centre) / (TAIL * number.scale), -1e3, 1e3)
-        blank = np.isnan(scaled)
-        encoded[position] = np.where(blank, 0, TAIL * np.arcsinh(scaled))
-        if number.has_blanks:
-            encoded[blank_position] = blank
-            blank_position += 1
-    for position, column in enumerate(encoding.categoricals, len(encoding.numbers)):
-        values, positions = cells.distinct(table, column.name)
-        codes = {category: code for code, category in enumerate(column.categories)}
-        encoded[position] = np.array([codes.get(value_key(value), -1) for value in values], np.float32)[positions]
-    return np.ascontiguousarray(encoded.T)

@@ -3,8 +3,18 @@
 import csv
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from decimal import Decimal
 
-WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,]0{1,2})?")
+NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "nat", "null", "?", "<na>", "\\n")
+"""How programs and people write a blank, in lower case."""
+TRUTHS = {"true": "1", "false": "0"}
+EXPONENT = re.compile(r"-?\d(\.\d+)?e[-+]\d\d?")
+WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+PADDED = re.compile(r"(-?)0*(\d+)(?:\.(\d*?)0*|,(\d\d??)0?)?")
+MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ]00:00(?::00)?|([T ][\d:]+))(?:\.0+)?")
+SHORT_WORDS = ("no", "ok")
 
 
 def name_key(name: str) -> str:
@@ -12,13 +22,49 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def value_key(value: object) -> str:
-    """As for names; and 1, 1.0 and "01" are one value, as are "high" and "high.". A null is ""."""
-    key = "" if value is None or value != value else name_key(str(value))
+def exact_key(value: object) -> str:
+    """The value without what a container does to it: 1, 1.0 and True are one, as are a date and its midnight."""
+    if value is None or value != value:
+        return ""
+    key = " ".join(unicodedata.normalize("NFKC", str(value)).replace("\N{MINUS SIGN}", "-").split())
     key = key.removesuffix(".") or key
-    return "".join(match.groups()) if (match := WHOLE_NUMBER.fullmatch(key)) else key
+    if match := MOMENT.fullmatch(key):
+        return match[1] + (match[2] or "").replace("T", " ")
+    key = f"{Decimal(key):f}" if EXPONENT.fullmatch(key) else key
+    return match[1] if (match := WHOLE.fullmatch(key)) else TRUTHS.get(key.lower(), key)
+
+
+def value_key(value: object) -> str:
+    """Nor do letter case and padding zeros make a difference."""
+    key = exact_key(value).casefold()
+    if match := PADDED.fullmatch(key):
+        return f"{match[1]}{match[2]}.{match[3] or match[4] or ''}".removesuffix(".").removesuffix(".0")
+    return key
+
+
+def rival_codes(values: Iterable[object]) -> list[str]:
+    """Spellings that only case or zeros tell apart, if that may be on purpose: Aa and aa, or 01 and 001.
+
+    Male and MALE are one word, and show that the whole column was typed loosely.
+    """
+    spellings = defaultdict(set)
+    for value in values:
+        spellings[value_key(value)].add(exact_key(value))
+    rivals = {key: sorted(several) for key, several in spellings.items() if len(several) > 1}
+    return next(iter(rivals.values())) if rivals and all(map(_is_code, rivals)) else []
+
+
+def _is_code(key: str) -> bool:
+    plain = re.fullmatch(r"[\w./]+", key) and key not in (*SHORT_WORDS, *NOT_AVAILABLE)
+    return bool(plain) and len(set(filter(str.isalpha, key))) <= 2
 
 
 def listed(setting: str) -> list[str]:
     """The entries of a comma-separated setting. Quotes protect an entry that has a comma."""
     return [entry.strip() for entry in next(csv.reader([setting], skipinitialspace=True), []) if entry.strip()]
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """A list for a message."""
+    words = list(map(str, names))
+    return ", ".join(words[:limit]) + (f" and {len(words) - limit:,} more" if len(words) > limit else "")

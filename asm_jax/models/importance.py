@@ -28,3 +28,12 @@ def of_columns(
         changed = probabilities(copies.reshape(-1, len(sources))).reshape(len(some), *usual.shape)
         moved.append(np.abs(changed - usual[None]).sum(2).mean(1) / 2)
     return dict(zip(encoding.columns, np.concatenate(moved).astype(float).round(5).tolist(), strict=True))
+
+
+def typical(encoding: TableEncoding) -> Float[np.ndarray, "rows inputs"]:
+    """Made-up rows, for a model of format 1: it has kept no real ones, and no importances."""
+    rng = np.random.default_rng(0)
+    numbers = rng.standard_normal((len(encoding.numbers), ROWS[1]))
+    # Categories are in order of frequency, so a log-uniform code is a fair guess.
+    codes = [(count + 1) ** rng.random(ROWS[1]) // 1 - 1 for count in encoding.cardinalities]
+    return np.column_stack([*numbers, *codes]).astype(np.float32)

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from asm_jax.data import columns, splits
+from asm_jax.data import columns, reading, splits
 from asm_jax.data.files.storage import data_folder
-from asm_jax.data.files.table_files import from_frame
+from asm_jax.data.files.table import from_frame
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
 from asm_jax.errors import UserError
 
@@ -27,8 +27,8 @@ def load(data: ConfigDict, rng: np.random.Generator) -> Dataset:
     rest = np.setdiff1d(everyone.rows.index, labelled)
     deployment, test = (rest[part] for part in splits.random_parts(len(rest), [2 / 3], rng))
     visible = from_frame(table.iloc[np.concatenate([labelled, deployment])], "ACS")
-    encoding = columns.fit_encoding([visible], numbers=INPUTS[:1], categories=INPUTS[1:])
-    encoded = LabelledSet(Rows.of(columns.encode(from_frame(table, "ACS"), encoding)), classes, attributes)
+    encoding = columns.fit_encoding(visible, INPUTS[:1], INPUTS[1:])
+    encoded = LabelledSet(Rows.of(reading.encode(from_frame(table, "ACS"), encoding)), classes, attributes)
     return splits.benchmark(GROUPS, encoding, *map(encoded.subset, (labelled, deployment, test)))
 
 

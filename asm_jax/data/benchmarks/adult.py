@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from asm_jax.data import columns, splits
-from asm_jax.data.files.storage import data_folder, fetch
-from asm_jax.data.files.table_files import from_frame
+from asm_jax.data import columns, reading, splits
+from asm_jax.data.files.downloads import fetch
+from asm_jax.data.files.storage import data_folder
+from asm_jax.data.files.table import from_frame
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
 from asm_jax.errors import UserError
 
@@ -33,9 +34,9 @@ def load(data: ConfigDict, rng: np.random.Generator) -> Dataset:
     inputs = table.drop(columns=["fnlwgt", "sex", "income"])
     parts = splits.random_parts(len(table), [0.4, 0.4], rng)
     visible = from_frame(inputs.iloc[np.concatenate(parts[:2])], "Adult")
-    encoding = columns.fit_encoding([visible], NUMBERS, [name for name in inputs if name not in NUMBERS])
+    encoding = columns.fit_encoding(visible, NUMBERS, [name for name in inputs if name not in NUMBERS])
     everyone = LabelledSet(
-        Rows.of(columns.encode(from_frame(inputs, "Adult"), encoding)),
+        Rows.of(reading.encode(from_frame(inputs, "Adult"), encoding)),
         table["income"].to_numpy(int),
         table["sex"].to_numpy(int),
     )

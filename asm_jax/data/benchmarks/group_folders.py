@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
-from PIL import Image
 
 from asm_jax.data.encoding import ImageEncoding
+from asm_jax.data.files import pictures
 from asm_jax.data.files.image_cache import stored_images
 from asm_jax.data.files.storage import HIDDEN
 from asm_jax.data.sets import Groups, LabelledSet, Rows
@@ -17,7 +17,7 @@ from asm_jax.errors import UserError
 
 def read(location: Path, attributes: tuple[str, ...], data: ConfigDict) -> tuple[Groups, ImageEncoding, LabelledSet]:
     """Every image of the given attribute values, however deep their folders lie."""
-    suffixes = tuple(Image.registered_extensions())
+    suffixes = tuple(pictures.suffixes())
     found: dict[tuple[str, ...], str] = {}
     for name in _names(location):
         parts = tuple(name.split("/"))

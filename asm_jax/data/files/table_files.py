@@ -1,173 +1,156 @@
-"""Read CSV, TSV and Parquet files in pieces. Text files give every cell as text."""
+"""Read a file of any format as a `Table`, whole or in pieces."""
 
-import csv
-import difflib
-import io
 import itertools
+import json
 import lzma
+import re
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from asm_jax.data.names import name_key
+from asm_jax.data.files import delimited, layout
+from asm_jax.data.files.table import UNSTATED, Conventions, Table, from_values, joined
+from asm_jax.data.names import name_key, some
 from asm_jax.errors import UserError
 
-DELIMITERS = ",;\t|"
-HEADER_WITHIN = 20
-PIECE_BYTES, PIECE_ROWS = 2**23, 2**16
+PARQUET = (".parquet", ".pq", ".parq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+PIECE_ROWS = 2**16
+DAMAGE = (pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
-@dataclass(frozen=True)
-class Table:
-    """Columns are found by name, whatever its letter case and spacing."""
-
-    cells: pa.Table
-    origin: str
-    semicolons: bool = False
-    """Such files come from places that write a comma in 1,5 and a point in 1.500."""
-    first_row: int = 1
-
-    def __len__(self) -> int:
-        return self.cells.num_rows
-
-    def __post_init__(self) -> None:
-        positions: dict[str, int] = {}
-        for position, name in enumerate(self.cells.column_names):
-            if positions.setdefault(name_key(name), position) != position and name_key(name):
-                raise UserError(f"{self.origin} has two columns named {name.strip()!r}. Rename one.")
-        object.__setattr__(self, "_positions", positions)
-
-    @property
-    def names(self) -> list[str]:
-        return [name.strip() for name in self.cells.column_names]
-
-    def __contains__(self, name: str) -> bool:
-        return name_key(name) in vars(self)["_positions"]
-
-    def __getitem__(self, name: str) -> pa.Array:
-        if name not in self:
-            near = difflib.get_close_matches(name, self.names, n=1, cutoff=0)
-            raise UserError(
-                f"{self.origin} has no column {name!r}." + (f" The nearest is {near[0]!r}." if near else "")
-            )
-        return self.cells.column(vars(self)["_positions"][name_key(name)]).combine_chunks()
-
-    def refuse(self, name: str, position: int, problem: str) -> UserError:
-        value = self[name][position].as_py()
-        return UserError(f"{self.origin}, row {self.first_row + position}, column {name!r}: {value!r} {problem}")
-
-
-def from_frame(frame: Any, origin: str) -> Table:
-    """A pandas DataFrame. A column that mixes types is read as text, as it would be from a file."""
-
-    def convert(column: Any) -> pa.Array:
-        try:
-            return pa.array(column, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
-            return pa.array(column.astype("string"))
-
-    return Table(pa.table([convert(column) for _, column in frame.items()], list(map(str, frame.columns))), origin)
-
-
-def read(path: Path, expected: Collection[str]) -> Table:
-    parts = list(pieces(path, expected))
-    if not any(map(len, parts)):
+def read(path: Path, expected: Collection[str], conventions: Conventions = UNSTATED) -> Table:
+    """A whole file, without its empty rows."""
+    table = replace(joined(list(_pieces(path, expected, None))), conventions=conventions)
+    table = next(layout.trimmed([table])) if _is_sheet(path) else table
+    if (empty := layout.empty_rows(table)).all():
         raise UserError(f"{path} is empty: it has a header and no rows.")
-    return Table(pa.concat_tables(part.cells for part in parts), str(path), parts[0].semicolons)
+    return table.take(np.flatnonzero(~empty)) if empty.any() else table
 
 
-def pieces(path: Path, expected: Collection[str], only_expected: bool = False) -> Iterator[Table]:
-    """At least one piece. The header of a text file is the line that has most of the ``expected`` names."""
-    if not path.is_file():
+def pieces(path: Path, wanted: Collection[str], conventions: Conventions = UNSTATED) -> Iterator[Table]:
+    """At least one piece, with at least the wanted columns. Empty rows among the others are kept."""
+    parts = (replace(part, conventions=conventions) for part in _pieces(path, wanted, wanted))
+    return layout.trimmed(parts) if _is_sheet(path) else parts
+
+
+def _suffixes(path: Path) -> set[str]:
+    """The last two, as one may be the compression's."""
+    return {suffix.lower() for suffix in path.suffixes[-2:]}
+
+
+def _is_sheet(path: Path) -> bool:
+    return not (path.is_dir() or path.suffix.lower() in PARQUET or _suffixes(path) & set(JSON_LINES))
+
+
+def _pieces(path: Path, expected: Collection[str], wanted: Collection[str] | None) -> Iterator[Table]:
+    """A sheet's header is the row that has most of the ``expected`` names."""
+    if not path.exists():
         raise UserError(f"There is no file {path}.")
     try:
-        delimiter = ""
-        if path.suffix.lower() in (".parquet", ".pq"):
-            tables = _parquet(path, expected if only_expected else None)
+        if path.suffix.lower() in WORKBOOKS:
+            yield _workbook(path, expected)
+        elif _is_sheet(path):
+            yield from delimited.pieces(path, expected)
         else:
-            skipped, delimiter, names = _find_header(path, expected)
-            tables = _text(path, skipped, delimiter, names)
-        first_row = 1
-        for cells in tables:
-            yield Table(cells, str(path), delimiter == ";", first_row)
-            first_row += cells.num_rows
-    except (pa.ArrowException, OSError, EOFError, UnicodeError, csv.Error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise UserError(f"Cannot read {path} as Parquet or as UTF-8 CSV: {str(error)[:300]}") from error
+            first = 1
+            for arrow in _parquet(path, wanted) if path.is_dir() or path.suffix.lower() in PARQUET else _records(path):
+                yield Table(arrow, str(path), np.arange(first, first := first + len(arrow)))
+    except DAMAGE as error:
+        raise UserError(f"Cannot read {path}: {str(error)[:300].rstrip('.')}. A table is {layout.FORMATS}.") from error
 
 
-def _parquet(path: Path, wanted: Collection[str] | None) -> Iterable[pa.Table]:
-    from pyarrow.parquet import ParquetFile
+def _parquet(path: Path, wanted: Collection[str] | None) -> Iterator[pa.Table]:
+    from pyarrow.parquet import ParquetFile, read_schema
 
-    with ParquetFile(path, pre_buffer=False) as file:
-        keys, names = set(map(name_key, wanted or ())), file.schema_arrow.names
-        # With a column absent, all are kept, so that the error can suggest the nearest.
-        columns = (
-            [name for name in names if name_key(name) in keys] if wanted and keys <= set(map(name_key, names)) else None
-        )
-        if not file.metadata.num_rows:
-            yield file.schema_arrow.empty_table()
-        for batch in file.iter_batches(PIECE_ROWS, columns=columns):
-            yield pa.Table.from_batches([batch])
-
-
-def _open(path: Path) -> IO[bytes]:
-    if path.suffix.lower() == ".zip":
-        archive = zipfile.ZipFile(path)
-        members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-        if len(members) != 1:
-            raise UserError(f"{path} holds {len(members)} files; it must hold one table.")
-        return archive.open(members[0])
-    return lzma.open(path) if path.suffix.lower() == ".xz" else pa.input_stream(path)
+    for part, constants in _parts(path) if path.is_dir() else [(str(path), {})]:
+        if any(b"pandas." in b"".join((field.metadata or {}).values()) for field in read_schema(part)):
+            import pandas.core.arrays.arrow.extension_types  # noqa: F401  # or a period would be a bare number
+        with ParquetFile(part, pre_buffer=False) as file:
+            keys, names = set(map(name_key, wanted or ())), file.schema_arrow.names
+            # With a column absent, all are kept, so that the error can suggest the nearest.
+            complete = wanted and keys <= set(map(name_key, [*names, *constants]))
+            columns = [name for name in names if name_key(name) in keys] if complete else None
+            batches = (pa.table(batch) for batch in file.iter_batches(PIECE_ROWS, columns=columns))
+            for table in batches if file.metadata.num_rows else [file.schema_arrow.empty_table()]:
+                for name in constants.keys() - set(names):
+                    table = table.append_column(name, pa.repeat(constants[name], len(table)))
+                yield table
 
 
-def _find_header(path: Path, expected: Collection[str]) -> tuple[int, str, list[str]]:
-    with io.TextIOWrapper(_open(path), encoding="utf-8-sig", newline="") as file:
-        lines = list(itertools.islice(file, HEADER_WITHIN))
-    if not "".join(lines).strip():
+def _parts(folder: Path) -> list[tuple[str, dict[str, object]]]:
+    """The files, with part 2 before part 10, and the columns that folders such as ``year=2024`` stand for."""
+    import pyarrow.dataset as ds
+
+    fragments = ds.dataset(folder, format="parquet", partitioning="hive").get_fragments()
+    parts = [(fragment.path, ds.get_partition_keys(fragment.partition_expression)) for fragment in fragments]
+    if not parts:
+        raise UserError(f"{folder} is empty: it has no Parquet files.")
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda number: number[0].zfill(20), part[0]))
+
+
+def _records(path: Path) -> Iterator[pa.Table]:
+    names: dict[str, None] = {}
+    with delimited.open_text(path) as file:
+        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+        while records := [row for line in itertools.islice(lines, PIECE_ROWS) for row in _objects(path, *line)]:
+            names |= dict.fromkeys(itertools.chain.from_iterable(records))
+            yield pa.table({name: from_values([record.get(name) for record in records]) for name in names})
+    if not names:
         raise UserError(f"{path} is empty.")
-    keys, candidates = set(map(name_key, expected)), []
-    for delimiter in DELIMITERS:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        for names in reader:
-            found = set(map(name_key, names))
-            fit = len(keys & found), len(found - {""}), -reader.line_num
-            candidates.append((fit, reader.line_num, delimiter, names))
-    return max(candidates)[1:]
 
 
-def _text(path: Path, skipped: int, delimiter: str, names: list[str]) -> Iterable[pa.Table]:
-    def blank_line(row: Any) -> str:
-        return "error" if row.text.strip(f" \t\x1a{delimiter}") else "skip"
-
-    positions = list(map(str, range(len(names))))
-    with _open(path) as file:
-        # The header is read as a first row, so that a file without any other is no error.
-        reader = pyarrow.csv.open_csv(
-            file,
-            pyarrow.csv.ReadOptions(
-                skip_rows=skipped - 1 - "".join(names).count("\n"),
-                column_names=positions,
-                block_size=PIECE_BYTES,
-                use_threads=False,
-            ),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=blank_line),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
-        )
-        for number, batch in enumerate(reader):
-            cells = pa.Table.from_batches([batch]).slice(int(number == 0))
-            yield _without_empty_rows(cells).rename_columns(names)
+def _objects(path: Path, number: int, line: str) -> list[dict[str, object]]:
+    try:
+        parsed = json.loads(line)
+    except ValueError:
+        parsed = None
+    objects = parsed if isinstance(parsed, list) else [parsed]
+    if not all(isinstance(one, dict) for one in objects):
+        raise UserError(f"{path}, line {number} is not a whole JSON object. JSON Lines has one on each line.")
+    return objects
 
 
-def _without_empty_rows(cells: pa.Table) -> pa.Table:
-    empty = pa.repeat(True, cells.num_rows)
-    for column in cells.columns:
-        empty = pc.and_(empty, pc.equal(pc.utf8_trim_whitespace(column), ""))
-        if not pc.any(empty).as_py():
-            return cells
-    return cells.filter(pc.invert(empty))
+def _workbook(path: Path, expected: Collection[str]) -> Table:
+    """The one sheet that has the most of the expected columns."""
+    from python_calamine import CalamineError, load_workbook
+
+    try:
+        with load_workbook(path) as book:
+            sheets = {name: _cells(book, name, path.suffix.lower() != ".ods") for name in book.sheet_names}
+    except CalamineError as error:
+        raise UserError(f"Cannot read {path} as a workbook: {error}.") from error
+    headers = {name: layout.header(rows, expected) for name, rows in sheets.items() if rows}
+    if not headers:
+        raise UserError(f"{path} is empty.")
+    most = max(fit[0] for fit, _ in headers.values())
+    best, *others = (name for name, (fit, _) in headers.items() if fit[0] == most)
+    if others and most:
+        raise UserError(f"{path} has the table on several sheets: {some([best, *others])}. Save one on its own.")
+    columns = [list(map(_cell, column)) for column in zip(*sheets[best][headers[best][1] :], strict=True)]
+    names = ["" if column[0] is None else str(column[0]) for column in columns]
+    return Table(pa.table([from_values(column[1:]) for column in columns], names), str(path))
+
+
+def _cells(book: Any, name: str, merges: bool) -> list[list[object]]:
+    """A cell that is merged over several rows belongs to each."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _cell(value: object) -> object:
+    """Workbooks keep every number as a float, and a blank as empty text."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return None if value == "" else value

@@ -1,38 +1,49 @@
 """A user's own image files."""
 
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Int, UInt8
 from ml_collections import ConfigDict
-from PIL import Image
 
 from asm_jax.data.encoding import ImageEncoding
-from asm_jax.data.files import table_files, tfds
-from asm_jax.data.files.image_cache import natural_size, opened, stored_images
+from asm_jax.data.files import pictures, table_files, tfds
+from asm_jax.data.files.image_cache import stored_images
 from asm_jax.data.files.storage import HIDDEN
-from asm_jax.data.names import listed
-from asm_jax.data.own.labels import Labels, OwnSet, assemble
+from asm_jax.data.files.table import Table
+from asm_jax.data.names import listed, some
+from asm_jax.data.own.assembly import OwnSet, assemble
+from asm_jax.data.own.labels import Labels
 from asm_jax.data.own.tables import read_attributes, require
 from asm_jax.data.sets import Dataset, Rows
 from asm_jax.errors import UserError
 
-SIZED_FROM = 50
-NOT_IMAGES = (".txt", ".csv", ".tsv", ".json", ".md", ".xml", ".xmp", ".db", ".ini", ".pdf")
-"""Any other file is taken for an image, and is refused if it cannot be read as one."""
+GLANCE, CLOSE_LOOK = 50, 1000
+"""Images that tell a set's size and depth; and its range, if that is not the usual one."""
+SPLITS = {"train", "training", "test", "val", "valid", "validation", "labelled", "labeled", "deployment"}
 
 
 @dataclass(frozen=True)
 class Listing:
     store: Path | tfds.Split
     names: list[str]
+    lines: Int[np.ndarray, " images"]
+    """Each image's row in its table."""
     labels: Labels | None = None
     attributes: list[Labels] = field(default_factory=list)
 
     def read(self, name: str) -> bytes:
         return (self.store / name).read_bytes() if isinstance(self.store, Path) else self.store.read(name)
+
+    def sample(self, count: int = GLANCE) -> list[str]:
+        return self.names[:: max(len(self.names) // count, 1)]
+
+    def peaks(self, count: int = GLANCE) -> list[pictures.Peak]:
+        return pictures.file_peaks(self.sample(count), self.read)
 
     def images(self, encoding: ImageEncoding) -> UInt8[np.ndarray, "images size size channels"]:
         store = self.store
@@ -41,29 +52,32 @@ class Listing:
 
 def list_images(location: Path, notices: list[str]) -> Listing:
     """Every image under a folder, in order of name; or those in a table's ``path`` column; or one image."""
-    if location.is_file() and location.suffix.lower() in Image.registered_extensions():
-        return Listing(location.parent, [location.name])
+    if location.is_file() and location.suffix.lower() in pictures.suffixes():
+        return Listing(location.parent, [location.name], np.ones(1, int))
     if not location.is_dir():
         return _from_table(table_files.read(location, ["path"]), location)
     names, others = [], 0
     for parent, folders, files in os.walk(location, followlinks=True, onerror=_unreadable):
         folders[:] = [name for name in folders if not name.startswith(HIDDEN)]
         visible = [Path(parent, name) for name in files if not name.startswith(".")]
-        images = [path.relative_to(location).as_posix() for path in visible if path.suffix.lower() not in NOT_IMAGES]
+        images = [path.relative_to(location).as_posix() for path in visible if pictures.is_image(path)]
         names += images
         others += len(visible) - len(images)
     if not names:
         raise UserError(f"{location} is empty: it has no images.")
     notices += [f"{others:,} of the files in {location} are not images, and are not used."] if others else []
-    return Listing(location, sorted(names))
+    return Listing(location, sorted(names), np.arange(len(names)) + 1)
 
 
 def _unreadable(error: OSError) -> None:
     raise UserError(f"Cannot list {error.filename}: {error.strerror}.")
 
 
-def _from_table(table: table_files.Table, location: Path) -> Listing:
-    return Listing(location.parent, [str(name).strip().replace("\\", "/") for name in table["path"].to_pylist()])
+def _from_table(table: Table, location: Path) -> Listing:
+    names = [str(name or "").strip().replace("\\", "/") for name in table["path"].to_pylist()]
+    if "" in names:
+        raise table.refuse("path", names.index(""), "is blank.")
+    return Listing(location.parent, names, table.row_numbers)
 
 
 def _listing(data: ConfigDict, key: str, split: tfds.Split | None, notices: list[str]) -> Listing:
@@ -74,7 +88,7 @@ def _listing(data: ConfigDict, key: str, split: tfds.Split | None, notices: list
         if key == "deployment" and label in table:
             notices.append(f"{table.origin} has the label column {label!r}; it is ignored.")
         return replace(
-            Listing(split, split.names) if split else _from_table(table, location),
+            Listing(split, split.names, table.row_numbers) if split else _from_table(table, location),
             labels=None if key == "deployment" else Labels.read(table, label, data.na_is_blank),
             attributes=read_attributes(table, attributes, data, optional=key != "labelled"),
         )
@@ -82,32 +96,63 @@ def _listing(data: ConfigDict, key: str, split: tfds.Split | None, notices: list
     if key == "deployment":
         return listing
     parts = [name.split("/") for name in listing.names]
-    if misplaced := next((part for part in parts if len(part) <= len(attributes) + 1), None):
+    levels = len(attributes) + 1
+    if misplaced := next((part for part in parts if len(part) <= levels), None):
         raise UserError(f"{location.joinpath(*misplaced)} is not in an <attribute>/<class>/ folder.")
-    *values, labels = (Labels.of([part[level] for part in parts]) for level in range(len(attributes) + 1))
+    _refuse_extra_level(location, parts, levels)
+    *values, labels = (Labels.of(str(location), [part[level] for part in parts]) for level in range(levels))
     return replace(listing, labels=labels, attributes=values)
 
 
-def load(data: ConfigDict, rng: np.random.Generator) -> Dataset:
+def _refuse_extra_level(location: Path, parts: Sequence[list[str]], levels: int) -> None:
+    """A class may sort its images into folders. But if several classes have the same ones, those are the classes."""
+    deeper = [part for part in parts if len(part) > levels + 1]
+    classes_with = defaultdict(set)
+    for part in deeper:
+        classes_with[part[levels]].add(part[levels - 1])
+    shared = len(classes_with) > 1 and np.mean([len(classes) > 1 for classes in classes_with.values()]) >= 0.5
+    if len(deeper) > len(parts) / 2 and (shared or {part[0].lower() for part in deeper} <= SPLITS):
+        found = some(sorted({"/".join(part[: levels + 1]) + "/" for part in deeper}))
+        raise UserError(
+            f"{location} has a level more than <attribute>/<class>/: {found}. Give the folder that holds the "
+            "attribute's folders; or name an attribute for each level, as in data.attribute=first,second; or list the "
+            "images in a table."
+        )
+
+
+def load(data: ConfigDict, rng: np.random.Generator, encoding: ImageEncoding | None = None) -> Dataset:
+    """``encoding`` is that of a run that is being resumed."""
     require(data, "labelled", "deployment")
     notices: list[str] = []
     splits = tfds.splits(data) if data.tfds else {}
     keys = [key for key in ("labelled", "deployment", "test") if data[key]]
     listings = {key: _listing(data, key, splits.get(key), notices) for key in keys}
-    encoding = ImageEncoding(data.image_size or _usual_size(listings["labelled"]), data.crop, data.crop_centre)
-    notices.append(f"Images are resized to {encoding.size} by {encoding.size} pixels.")
+    chosen = encoding or _encoding(listings["labelled"], listings["deployment"], data, notices)
+    notices.append(f"Images are resized to {chosen.size} by {chosen.size} pixels.")
 
     def own(key: str) -> OwnSet:
         listing = listings[key]
-        return OwnSet(Rows.of(listing.images(encoding)), data[key], listing.labels, listing.attributes)
+        if not encoding:
+            pictures.refuse_other_range(chosen, listing.peaks(), data[key])
+        return OwnSet(Rows.of(listing.images(chosen)), data[key], listing.labels, listing.attributes)
 
-    dataset = assemble(encoding, own("labelled"), own("deployment"), own("test") if data.test else None, data, notices)
+    dataset = assemble(chosen, own("labelled"), own("deployment"), own("test") if data.test else None, data, notices)
     return replace(dataset, row_name=listings["deployment"].names.__getitem__)
+
+
+def _encoding(labelled: Listing, deployment: Listing, data: ConfigDict, notices: list[str]) -> ImageEncoding:
+    encoding = ImageEncoding(data.image_size or _usual_size(labelled), data.crop, data.crop_centre)
+    for count in (GLANCE, CLOSE_LOOK):
+        ranged, found = pictures.ranged(encoding, labelled.peaks(count) + deployment.peaks(count))
+        if not found:
+            break
+    notices += found
+    return ranged
 
 
 def _usual_size(listing: Listing) -> int:
     sides = []
-    for name in listing.names[:: max(len(listing.names) // SIZED_FROM, 1)]:
-        with opened(name, listing.read) as image:
+    for name in listing.sample():
+        with pictures.opened(name, listing.read) as image:
             sides.append(max(image.size))
-    return natural_size(int(np.median(sides)))
+    return pictures.natural_size(int(np.median(sides)))

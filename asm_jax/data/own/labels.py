@@ -1,147 +1,154 @@
-"""Turn a user's own labels and attribute values into a grid of groups, and their rows into a data set."""
+"""A user's own column of labels or attribute values, and the distinct values that it stands for."""
 
-import itertools
-import math
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Int
-from ml_collections import ConfigDict
 
-from asm_jax.data import cells, splits
-from asm_jax.data.encoding import Encoding
-from asm_jax.data.files.table_files import Table
-from asm_jax.data.names import listed, value_key
-from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Groups, LabelledSet, Problem, Rows, require_two_classes
+from asm_jax.data.files.table import Table
+from asm_jax.data.names import NOT_AVAILABLE, TRUTHS, exact_key, rival_codes, some, value_key
+from asm_jax.data.sets import UNKNOWN, require_two_classes
 from asm_jax.errors import UserError
 
-MAX_GROUPS = 2000
-JOINER = "/"
+MAYBE_BLANK = (*NOT_AVAILABLE, "-", "--", ".")
+NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+MANY_FRACTIONS, MANY_CLASSES, ROWS_A_CLASS = 20, 100, 10
 
 
 @dataclass(frozen=True)
 class Labels:
-    """One column of labels or attribute values."""
-
+    origin: str
     values: list[Any]
     """None is a blank."""
     positions: Int[np.ndarray, " rows"]
-    exact: bool = False
-    """Whether the values are distinct and in order already, and must stay as they are."""
+    typed: bool = False
+    """Whether the values are a program's own objects, which it wants back as they are."""
 
     @classmethod
-    def of(cls, values: Sequence[Any]) -> Self:
-        places: dict[Any, int] = {}
-        positions = [places.setdefault(value, len(places)) for value in values]
-        return cls(list(places), np.array(positions, int))
+    def of(cls, origin: str, values: Sequence[str]) -> Self:
+        distinct, positions = np.unique(np.array(values, str), return_inverse=True)
+        return cls(origin, distinct.tolist(), positions)
 
     @classmethod
     def read(cls, table: Table, name: str, na_is_blank: bool | None) -> Self:
-        values, positions = cells.distinct(table, name)
-        marks = [value_key(value) in cells.NOT_AVAILABLE for value in values]
-        if any(marks) and na_is_blank is None:
-            others = (value_key(value) for value, mark in zip(values, marks, strict=True) if not mark)
-            if not all(key in ("", "true", "false") or key.lstrip("-").isdecimal() for key in others):
-                problem = "could be a value or a blank. Set data.na_is_blank to True or False."
-                raise table.refuse(name, int(np.argmax(positions == marks.index(True))), problem)
-        blank = na_is_blank is not False
-        return cls([None if mark and blank else value for value, mark in zip(values, marks, strict=True)], positions)
+        values, positions = table.distinct(name)
+        keys = list(map(value_key, values))
+        words = {key for key in keys if key and key not in MAYBE_BLANK and not NUMBER.fullmatch(key)}
+        # scikit-learn marks an unlabelled row with -1, which among numbers is a class; so is - beside +.
+        marks = {*MAYBE_BLANK, *["-1"] * bool(words)} - ({"-", "--"} if "+" in words else set())
+        marked = [key in marks for key in keys]
+        if any(marked) and na_is_blank is None and words:
+            problem = "could be a value or a blank. Set data.na_is_blank to True or False."
+            raise table.refuse(name, int(np.argmax(positions == marked.index(True))), problem)
+        blank = [not key or (mark and na_is_blank is not False) for key, mark in zip(keys, marked, strict=True)]
+        kept = [None if is_blank else value for value, is_blank in zip(values, blank, strict=True)]
+        return cls(f"{table.origin}, column {name!r}", kept, positions)
 
-    def codes(self, vocabulary: Sequence[Any], absent: int = UNKNOWN) -> Int[np.ndarray, " rows"]:
-        if self.exact:
-            return np.where(self.positions < len(vocabulary), self.positions, UNKNOWN)
-        known = {"": UNKNOWN} | {value_key(value): code for code, value in enumerate(vocabulary)}
-        return np.array([known.get(value_key(value), absent) for value in self.values], int)[self.positions]
+    def as_given(self, objects: Sequence[Any]) -> Self:
+        """The same labels, as the objects that the column was made from."""
+        _, firsts = np.unique(self.positions, return_index=True)
+        given = (objects[row] for row in firsts)
+        plain = (one.item() if isinstance(one, np.generic) else one for one in given)
+        values = [None if old is None else new for old, new in zip(self.values, plain, strict=True)]
+        return replace(self, values=values, typed=True)
+
+    def counts(self) -> list[tuple[Any, int]]:
+        counts = np.bincount(self.positions, minlength=len(self.values)).tolist()
+        return [(value, count) for value, count in zip(self.values, counts, strict=True) if value is not None]
+
+    def are_in(self, table: Table, position: int) -> bool:
+        """Whether the table's column is a copy of these."""
+        column = table.column(position)
+        keys = list(map(value_key, self.values))
+        for rows in (column[:8], column):
+            cells = zip(rows.to_pylist(), self.positions, strict=False)
+            if not all(keys[own] in ("", value_key(cell)) for cell, own in cells):
+                return False
+        return len(column) > MANY_FRACTIONS and len(set(keys) - {""}) > 1
 
 
 @dataclass(frozen=True)
-class OwnSet:
-    rows: Rows
-    origin: str
-    labels: Labels | None = None
-    attributes: list[Labels] = field(default_factory=list)
+class Vocabulary:
+    """Distinct values in order, each in its commonest spelling."""
+
+    values: tuple[Any, ...]
+    key: Callable[[object], str]
+    notices: tuple[str, ...]
+
+    @classmethod
+    def of(cls, columns: Sequence[Labels], exact: bool | None) -> Self:
+        first = columns[0]
+        if exact is None and (rivals := rival_codes(first.values)):
+            if not first.typed:
+                advice = "Set data.exact_spelling to True if they are different values, or to False if they are one."
+                raise UserError(f"{first.origin} has both {' and '.join(map(repr, rivals[:2]))}. {advice}")
+            exact = True
+        key = exact_key if exact else value_key
+        spellings: dict[str, Counter[tuple[type, Any]]] = {}
+        for value, count in (pair for column in columns for pair in column.counts()):
+            spelling = value.strip() if isinstance(value, str) and not first.typed else value
+            spellings.setdefault(key(value), Counter())[type(spelling), spelling] += count
+        spellings.pop("", None)
+        chosen = {name: found.most_common(1)[0][0][1] for name, found in spellings.items()}
+        merged = [
+            " = ".join(texts) for found in spellings.values() if len(texts := sorted({str(v) for _, v in found})) > 1
+        ]
+        notices = (f"In {first.origin}, these are one value: {some(merged)}.",) if merged else ()
+        return cls(_in_own_order(chosen) if first.typed else _as_in_a_file(chosen), key, notices)
+
+    def codes(self, labels: Labels, absent: int = UNKNOWN) -> Int[np.ndarray, " rows"]:
+        known = {"": UNKNOWN} | {self.key(value): code for code, value in enumerate(self.values)}
+        return np.array([known.get(self.key(value), absent) for value in labels.values], int)[labels.positions]
 
 
-def vocabulary(*columns: Labels) -> tuple[Any, ...]:
-    """The distinct values in order, each in its commonest spelling."""
-    if columns[0].exact:
-        return tuple(value for value in columns[0].values if value is not None)
-    spellings: Counter[Any] = Counter()
-    for column in columns:
-        for value, count in zip(column.values, np.bincount(column.positions), strict=True):
-            spellings[value.strip() if isinstance(value, str) else value] += count
-    chosen = {value_key(value): value for value, _ in reversed(spellings.most_common()) if value_key(value)}
+def _in_own_order(chosen: dict[str, Any]) -> tuple[Any, ...]:
+    values = [value if isinstance(value, str | int | float) else str(value) for value in chosen.values()]
+    return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
+
+
+def _as_in_a_file(chosen: dict[str, Any]) -> tuple[Any, ...]:
     if all(key.removeprefix("-").isdecimal() for key in chosen):
-        return tuple(_plain(chosen[key], int(key)) for key in sorted(chosen, key=int))
+        return tuple(_whole(chosen[key], int(key)) for key in sorted(chosen, key=lambda key: (int(key), key)))
     return tuple(value if isinstance(value := chosen[key], bool | float) else str(value) for key in sorted(chosen))
 
 
-def _plain(spelling: Any, number: int) -> Any:
-    """A code such as 007 keeps its zeros."""
-    return spelling if isinstance(spelling, str) and spelling.startswith("0") and number else number
+def _whole(spelling: Any, number: int) -> Any:
+    """True stays True, and a code such as 007 keeps its zeros."""
+    padded = isinstance(spelling, str) and re.match(r"0\d", spelling)
+    return spelling if padded or str(spelling).lower() in TRUTHS else number
 
 
-def assemble(
-    encoding: Encoding, labelled: OwnSet, deployment: OwnSet, test: OwnSet | None, data: ConfigDict, notices: list[str]
-) -> Dataset:
-    """The test set has no say in the grid."""
-    assert labelled.labels is not None
-    declared = [entry.split(JOINER, len(labelled.attributes) - 1) for entry in listed(data.unlabelled_attributes)]
-    if any(len(entry) != len(labelled.attributes) for entry in declared):
+def require_classes(labels: Labels) -> None:
+    """Two or more; and many only if they are numbered without gaps, or named, and most have some rows."""
+    counts = labels.counts()
+    require_two_classes(tuple(value for value, _ in counts))
+    if len(counts) <= MANY_FRACTIONS:
+        return
+    keys = [value_key(value) for value, _ in counts]
+    numbers = np.array([float(key) for key in keys]) if all(map(NUMBER.fullmatch, keys)) else np.arange(len(keys))
+    sparse = np.ptp(numbers) >= len(numbers) or np.median([count for _, count in counts]) < ROWS_A_CLASS
+    if (numbers % 1).any() or (len(counts) > MANY_CLASSES and sparse):
         raise UserError(
-            f"Each of data.unlabelled_attributes needs a value for every attribute column, joined by {JOINER}."
+            f"{labels.origin} has {len(counts):,} different values, like a measurement or an ID and not like classes. "
+            "Cut it into ranges; or if these are classes, give them names, and each ten rows or more."
         )
-    values = [
-        vocabulary(column, *deployment.attributes[i : i + 1], Labels.of([entry[i] for entry in declared]))
-        for i, column in enumerate(labelled.attributes)
-    ]
-    classes = vocabulary(labelled.labels)
-    if not classes or not all(values):
-        raise UserError(f"Every {'attribute' if classes else 'label'} in {labelled.origin} is blank.")
-    require_two_classes(classes)
-    if len(classes) * (count := math.prod(map(len, values))) > MAX_GROUPS:
+
+
+def refuse_other_spelling(labelled: Labels, other: Labels, declared: Labels, key: Callable[[object], str]) -> None:
+    """A value that only the other set has is a new one, unless it seems to stand for one of the labelled set's."""
+    known, theirs, expected = ({key(value): value for value, _ in one.counts()} for one in (labelled, other, declared))
+    new = [name for name in theirs if name not in known and name not in expected]
+    # By chance, a set lacks a value only if few of its rows were to be expected.
+    ratio = sum(count for _, count in other.counts()) / len(labelled.positions)
+    lacking = {key(value) for value, count in labelled.counts() if count * ratio >= ROWS_A_CLASS} - set(theirs)
+    initials = any(a.isalpha() and b.isalpha() and (a == b[0] or b == a[0]) for a in new for b in known)
+    if initials or 0 < len(lacking) <= len(new):
         raise UserError(
-            f"{labelled.origin} has {len(classes):,} classes and {count:,} attribute values; the limit is "
-            f"{MAX_GROUPS:,} groups. If either is a measurement, cut it into ranges."
+            f"{labelled.origin} has {some(map(repr, known.values()))}, but {other.origin} has "
+            f"{some(map(repr, theirs.values()))}. Spell them alike, or list values that really are new in "
+            "data.unlabelled_attributes."
         )
-    groups = Groups(tuple(JOINER.join(map(str, parts)) for parts in itertools.product(*values)), classes)
-    groups = replace(
-        groups, impossible=tuple(np.flatnonzero(groups.select(data.impossible, "data.impossible")).tolist())
-    )
-
-    def attributes(rows: OwnSet) -> Int[np.ndarray, " rows"]:
-        if not rows.attributes:
-            return np.full(len(rows.rows), UNKNOWN)
-        codes = np.stack([column.codes(known) for column, known in zip(rows.attributes, values, strict=True)])
-        joint = np.ravel_multi_index(tuple(codes), tuple(map(len, values)), mode="clip")
-        return np.where((codes == UNKNOWN).any(0), UNKNOWN, joint)
-
-    def note(count: np.integer, rows: OwnSet, what: str) -> None:
-        notices.extend([f"{count:,} of the rows of {rows.origin} {what}."] if count else [])
-
-    training = LabelledSet(labelled.rows, labelled.labels.codes(classes), attributes(labelled))
-    blank = (training.classes == UNKNOWN) | (training.attributes == UNKNOWN)
-    note(blank.sum(), labelled, "have a blank label or attribute, and are not used")
-    kept = splits.without(training.subset(~blank), groups, data.missing)
-    note((~blank).sum() - len(kept), labelled, "are in data.missing, and are not used")
-    problem = Problem(groups, encoding, kept, DeploymentSet(deployment.rows, attributes(deployment)))
-    note((problem.deployment.attributes != UNKNOWN).sum(), deployment, "have an attribute, which balancing uses")
-    if (contradiction := problem.seen & ~groups.possible).any():
-        raise UserError(f"data.impossible names {groups.name(int(contradiction.argmax()))}, which has labelled rows.")
-    if test is None or test.labels is None:
-        return Dataset(problem, notices=tuple(notices))
-
-    testing = LabelledSet(test.rows, test.labels.codes(classes, absent=len(classes)), attributes(test))
-    if (foreign := testing.classes == len(classes)).any():
-        value = test.labels.values[test.labels.positions[foreign.argmax()]]
-        raise UserError(f"{test.origin} has the class {value!r}, which {labelled.origin} lacks.")
-    note((testing.classes == UNKNOWN).sum(), test, "have a blank label, and are not scored")
-    testing = testing.subset(testing.classes != UNKNOWN)
-    what = (
-        "have a blank or undeclared attribute (see data.unlabelled_attributes), and count in the overall accuracy only"
-    )
-    note((testing.attributes == UNKNOWN).sum(), test, what)
-    return Dataset(problem, test=testing, notices=tuple(notices))

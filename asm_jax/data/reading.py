@@ -1,0 +1,178 @@
+"""Encode a table's rows as a model reads them, and count the cells that are unlike training's."""
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from asm_jax.data.columns import together
+from asm_jax.data.encoding import TableEncoding, row_shape
+from asm_jax.data.files.table import Table
+from asm_jax.data.kinds import categories, dates, numbers
+from asm_jax.data.kinds.categories import CategoryColumn
+from asm_jax.data.kinds.numbers import NumberColumn, Values
+from asm_jax.data.names import some
+from asm_jax.errors import UserError
+
+BLANK = "are blank"
+UNSEEN = "are blank or were not seen in training"
+OUTSIDE = "are outside the range seen in training, as if in other units"
+TINY = "are far smaller than in training, as if in other units"
+LATER = "are outside the period seen in training, and count as its nearest end"
+WHOLESALE = {BLANK: 0.9, UNSEEN: 0.9, OUTSIDE: 0.6, TINY: 0.6, LATER: math.inf}
+"""Above this share, it is the column that is wrong and not some of its cells."""
+USUAL_OUTLIERS, USUAL_TINY = 0.005, 0.05
+SURPRISING, DAMNING = 5.0, 14.0
+"""In nats: a chance of one in 150, and of one in a million."""
+MATTERS = 0.02
+"""Of probability, moved between classes by shuffling the column."""
+
+
+@dataclass
+class Misfit:
+    """One way in which a column's cells can be unlike training's."""
+
+    column: str
+    cause: str
+    usual_share: float
+    count: int = 0
+    cells: int = 0
+    example: str = ""
+
+    def surprise(self, usual: float) -> float:
+        """Chernoff's bound on the chance of so many, as a negative logarithm."""
+        share = self.count / max(self.cells, 1)
+        if share <= usual:
+            return 0.0
+        rest = (1 - share) * math.log((1 - share) / (1 - usual)) if share < 1 else 0
+        return self.cells * (share * math.log(share / max(usual, 1e-9)) + rest)
+
+    def is_notable(self) -> bool:
+        """Training's own share is only an estimate, so in a large file the excess has to be more than sure."""
+        return self.surprise(self.usual_share) > SURPRISING and self.count > 1.25 * self.usual_share * self.cells
+
+    def is_wholesale(self, least_share: float = 0.0) -> bool:
+        """A few rows are never enough to tell."""
+        most = self.count >= max(WHOLESALE[self.cause], least_share) * max(self.cells, 1)
+        return most and self.surprise(max(self.usual_share, 0.05)) > DAMNING
+
+    def __str__(self) -> str:
+        return f"column {self.column!r}: {self.count:,} of {self.cells:,} cells {self.cause}{self.example}."
+
+
+class Reader:
+    """For one input, which may come in pieces. ``importance`` is asked only if something does not fit."""
+
+    def __init__(self, encoding: TableEncoding, importance: Callable[[], Mapping[str, float]] | None = None) -> None:
+        self.encoding, self._importance = encoding, importance
+        self.misfits: dict[tuple[str, str], Misfit] = {}
+        self._notices: dict[str, None] = {}
+        self._day_first: dict[str, bool] = {}
+        self._origin = ""
+
+    def encode(self, table: Table) -> Float[np.ndarray, "rows inputs"]:
+        self._origin = table.origin
+        self._notices |= dict.fromkeys(table.notices)
+        self._require_columns(table)
+        encoded = np.empty((*row_shape(self.encoding), len(table)), np.float32)
+        blanks = iter(encoded[len(self.encoding.numbers) + len(self.encoding.categoricals) :])
+        inputs, refusals = iter(encoded), []
+        for _, parts in itertools.groupby(self.encoding.numbers, lambda column: column.name):
+            try:
+                for column, values in self._numbers(table, list(parts)):
+                    next(inputs)[:] = column.scaled(values)
+                    if column.has_blanks:
+                        next(blanks)[:] = np.isnan(values)
+            except UserError as error:
+                refusals.append(str(error))
+        if refusals:
+            raise UserError(together(refusals))
+        for category in self.encoding.categoricals:
+            next(inputs)[:] = self._codes(table, category)
+        return np.ascontiguousarray(encoded.T)
+
+    def _require_columns(self, table: Table) -> None:
+        names = self.encoding.columns
+        if len(absent := [name for name in names if name not in table]) > 1:
+            raise UserError(f"{table.origin} has no columns {some(map(repr, absent))}. It has {some(table.names)}.")
+        found = {table.position(name): name for name in sorted(names, key=set(table.names).__contains__)}
+        if len(found) < len(names):  # one was taken for its twin in another letter case
+            raise UserError(f"{table.origin} has no column {min(set(names) - set(found.values()))!r}.")
+
+    def _numbers(self, table: Table, parts: list[NumberColumn]) -> list[tuple[NumberColumn, Values]]:
+        first = parts[0]
+        if first.part in dates.DATE_PARTS:
+            values = self._dates(table, first)
+        elif first.part:
+            values = dates.read_durations(table, first.name)
+        else:
+            values = numbers.read(table, first.name, first).values
+        blank = np.isnan(values)
+        usual = 0.5 * first.has_blanks if first.blank_share is None else first.blank_share
+        self._count(table, Misfit(first.name, BLANK, usual), blank, len(table))
+        if first.part in dates.DATE_PARTS:
+            return [(part, self._within_period(table, part, dates.PARTS[part.part](values))) for part in parts]
+        outside = first.outside(values)
+        telling = int(np.count_nonzero(outside | (np.abs(values) > 0)))  # zero is zero in any unit
+        self._count(table, Misfit(first.name, TINY, USUAL_TINY), first.tiny(values) & ~outside, telling)
+        misfit = self._count(table, Misfit(first.name, OUTSIDE, USUAL_OUTLIERS), outside, telling)
+        if self._importance and misfit.is_wholesale() and self._importance()[first.name] < MATTERS:
+            # It is not refused, but values this far out would still sway the predictions.
+            self._notices[f"{table.origin}: column {first.name!r} matters little, and is read as its median."] = None
+            values = np.where(blank, values, first.centre)
+        return [(first, values)]
+
+    def _within_period(self, table: Table, column: NumberColumn, values: Values) -> Values:
+        """Time moves on after training, but a trend should not be followed for ever."""
+        if column.part != "time":
+            return values
+        clipped = np.clip(values, column.low, column.high)
+        self._count(table, Misfit(column.name, LATER, USUAL_OUTLIERS), np.abs(clipped - values) > 0, len(table))
+        return clipped
+
+    def _dates(self, table: Table, column: NumberColumn) -> Values:
+        name = column.name
+        seconds, day_first, assumed = dates.read_dates(table, name, self._day_first.get(name, column.day_first))
+        if day_first is not None:
+            first = "day" if day_first else "month"
+            if assumed and name not in self._day_first:
+                self._notices[f"{table.origin}: column {name!r} is read with the {first} first, as in training."] = None
+            if self._day_first.setdefault(name, day_first) != day_first:
+                advice = f"If all have, say so with --{'' if day_first else 'no-'}day-first."
+                raise UserError(f"{table.origin}, column {name!r}: only later rows show the {first} first. {advice}")
+        return seconds
+
+    def _codes(self, table: Table, column: CategoryColumn) -> np.ndarray:
+        codes, unused = column.read(table)
+        usual = column.blank_share
+        if usual is None:  # a model of format 1
+            usual = 0.5 * (len(column.categories) == categories.MOST or column.code("") != categories.UNSEEN)
+        self._count(table, Misfit(column.name, UNSEEN, usual), unused, len(table))
+        return codes
+
+    def _count(self, table: Table, here: Misfit, wrong: Bool[np.ndarray, " rows"], cells: int) -> Misfit:
+        """Add this piece's cells to the totals, and return their own count."""
+        here.count, here.cells = int(np.count_nonzero(wrong)), cells
+        total = self.misfits.setdefault((here.column, here.cause), Misfit(here.column, here.cause, here.usual_share))
+        if here.count and not total.count:
+            total.example = f" (the first is in row {table.row_numbers[wrong.argmax()]})"
+        total.count, total.cells = total.count + here.count, total.cells + here.cells
+        return here
+
+    def notices(self) -> list[str]:
+        counted = [f"{self._origin}, {misfit}" for misfit in self.misfits.values() if misfit.is_notable()]
+        return [*self._notices, *([together(counted)] if counted else [])]
+
+    def refuse_misfits(self, advice: str, accepted: Collection[str], least_share: float = 0.0) -> None:
+        """Refuse columns that are wrong as a whole, unless the model is known to need them little."""
+        wrong = [one for one in self.misfits.values() if one.is_wholesale(least_share) and one.column not in accepted]
+        if wrong and (not self._importance or sum(self._importance()[one.column] for one in wrong) >= MATTERS):
+            raise UserError(f"{together([f'{self._origin}, {misfit}' for misfit in wrong])} {advice}")
+
+
+def encode(table: Table, encoding: TableEncoding) -> Float[np.ndarray, "rows inputs"]:
+    """For the very rows that the encoding was fitted to."""
+    return Reader(encoding).encode(table)
