@@ -1,28 +1,35 @@
-"""Every default, once. docs/settings.md says what each key means."""
+"""The shared defaults, the presets that change them, and config files. Methods and schemes bring their own keys.
 
+docs/settings.md says what each key means.
+"""
+
+import copy
 import runpy
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
+from flax.traverse_util import flatten_dict
+from ml_collections import ConfigDict, FieldReference
 from ml_collections.config_dict import placeholder
 
+from asm_jax.balancing import SCHEMES
 from asm_jax.errors import UserError
+from asm_jax.methods import METHODS
+
+Settings = dict[str, Any]
+"""By dotted key."""
 
 
 def defaults() -> ConfigDict:
     """The recipe for images."""
-    settings = {
+    settings: dict[str, Any] = {
         "seed": 0,
         "steps": 600,
         "method": "asm",
-        "balancing": "likelihood",
         "hidden_labels": False,
-        "stop_gradient": placeholder(bool),
-        "clusters": 0,
         "held_out": 0.1,
-        "label_noise": 0.0,
         "checkpoint_every": 500,
         "precision": "float32",
         "accumulate": 1,
@@ -38,7 +45,8 @@ def defaults() -> ConfigDict:
             "z_size": 0,
             "code_size": 0,
             "binarise": False,
-            "colour_blind": placeholder(bool),
+            "colour_blind": False,
+            "module": placeholder(object),
         },
         "augment": {"warp": 0.15, "shift": 0.07, "flip": False, "dropout": 0.0},
         "optimiser": {
@@ -50,44 +58,8 @@ def defaults() -> ConfigDict:
             "colour_penalty": 0.05,
             "backbone_rate": 0.02,
         },
-        "loss": {
-            "reconstruction": 10.0,
-            "pixels": "l2",
-            "code_norm": 0.01,
-            "adversarial": 0.03,
-            "classes": 1.0,
-            "attribute": 1.0,
-        },
-        "discriminator": {
-            "pooling": "gated",
-            "row_widths": (64,),
-            "bag_widths": (64,),
-            "attention_size": 32,
-            "activation": "relu",
-            "members": 1,
-            "reset_probability": 0.0,
-            "updates": 1,
-            "fresh_bags": False,
-            "learning_rate": 0.0,
-        },
-        "likelihood": {
-            "steps": 900,
-            "rows": 64,
-            "learning_rate": 3e-3,
-            "restarts": 2,
-            "parsimony": 0.03,
-            "sharpness": 0.2,
-            "pseudo_labels": True,
-            "warm_start": True,
-        },
-        "clustering": {"pretrain_steps": 800, "steps": 1500, "rows": 128, "top": 5, "learning_rate": 3e-3},
-        "dro": {"threshold": 0.3},
-        "gdro": {"step_size": 0.01},
-        "lff": {"q": 0.7},
-        "mim": {"weight": 0.1},
-        "dann": {"weight": 0.1},
         "data": {
-            "source": "",
+            "source": FieldReference("", field_type=object),  # a name, or a function
             "root": "",
             "mirror": "",
             "tfds": "",
@@ -107,6 +79,8 @@ def defaults() -> ConfigDict:
         },
         "report": {"baseline": True, "show_data": False},
     }
+    for own in [method.settings for method in METHODS.values()] + [scheme.settings for scheme in SCHEMES.values()]:
+        settings |= copy.deepcopy(own)
     return ConfigDict(settings).lock()
 
 
@@ -188,21 +162,60 @@ PUBLISHED_DIGITS = {
 }
 
 
-def recipe(*changes: Mapping[str, Any], **variants: list[Mapping[str, Any]]) -> Any:
-    """A config file's ``get_config``: the defaults with the changes, and then those of the chosen variant."""
+PRESETS = {
+    "MNIST": MNIST,
+    "TABLES": TABLES,
+    "BACKBONE": BACKBONE,
+    "FROZEN": FROZEN,
+    "FINE_TUNED": FINE_TUNED,
+    "PUBLISHED": PUBLISHED,
+    "PUBLISHED_DIGITS": PUBLISHED_DIGITS,
+}
 
-    def get_config(variant: str = "") -> ConfigDict:
-        if variant and variant not in variants:
-            raise UserError(f"This config has no variant {variant!r}; it has: {', '.join(variants) or 'none'}.")
+
+def flattened(settings: ConfigDict | Mapping[str, Any]) -> Settings:
+    return flatten_dict(settings.to_dict() if isinstance(settings, ConfigDict) else dict(settings), sep=".")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    common: tuple[Mapping[str, Any], ...]
+    variants: Mapping[str, list[Mapping[str, Any]]]
+
+    def changes(self, variant: str) -> list[Mapping[str, Any]]:
+        if variant and variant not in self.variants:
+            raise UserError(f"This config has no variant {variant!r}; it has: {', '.join(self.variants) or 'none'}.")
+        return [*self.common, *self.variants.get(variant, ())]
+
+    def __call__(self, variant: str = "") -> ConfigDict:
         config = defaults()
-        for change in (*changes, *variants.get(variant, ())):
-            config.update(change)
+        for change in self.changes(variant):
+            try:
+                config.update(change)
+            except (KeyError, TypeError) as error:
+                raise UserError(f"The config file has a wrong setting: {error}") from error
         return config
 
-    return get_config
+
+def recipe(*changes: Mapping[str, Any], **variants: list[Mapping[str, Any]]) -> Recipe:
+    """A config file's ``get_config``: the defaults with the changes, and then those of the chosen variant."""
+    return Recipe(changes, variants)
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    config: ConfigDict
+    basis: tuple[str, ...]
+    """What it takes from this release: the shipped config that it is, or the presets that it lists."""
+    own: Settings
+    """What a user's file sets beyond that."""
 
 
 def load(name: str) -> ConfigDict:
+    return read(name).config
+
+
+def read(name: str) -> ConfigFile:
     """Read ``path/to/file.py`` or a shipped config's name, either with an optional ``:variant``."""
     location, _, variant = name.rpartition(":") if ":" in Path(name).name else (name, "", "")
     package = Path(__file__).parent
@@ -214,4 +227,14 @@ def load(name: str) -> ConfigDict:
     get_config = runpy.run_path(str(path)).get("get_config")
     if get_config is None:
         raise UserError(f"{path} defines no get_config.")
-    return (get_config(variant) if variant else get_config()).lock()
+    config = (get_config(variant) if variant else get_config()).lock()
+    if path.parent.samefile(shipped):
+        return ConfigFile(config, (f"{path.stem}:{variant}".rstrip(":"),), {})
+    settings = flattened(config)
+    if not isinstance(get_config, Recipe):
+        usual = flattened(defaults())
+        return ConfigFile(config, (), {key: value for key, value in settings.items() if value != usual.get(key)})
+    changes, presets = get_config.changes(variant), {id(preset): name for name, preset in PRESETS.items()}
+    basis = tuple(presets[id(change)] for change in changes if id(change) in presets)
+    own = [key for change in changes if id(change) not in presets for key in flattened(change)]
+    return ConfigFile(config, basis, {key: settings[key] for key in own})

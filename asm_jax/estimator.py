@@ -3,12 +3,13 @@
 import json
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import flax.linen as nn
 import numpy as np
 from jaxtyping import Float
 from ml_collections import ConfigDict
@@ -18,16 +19,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from asm_jax import config as configs
 from asm_jax import experiment, prediction, validation
-from asm_jax.balancing.result import teaches_classes
-from asm_jax.data.encoding import ImageEncoding
+from asm_jax.balancing.scheme import teaches_classes
 from asm_jax.data.files import pictures
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.files.table import Conventions, Table
+from asm_jax.data.kinds.images import ImageEncoding
+from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.own import arrays
 from asm_jax.errors import UserError
 from asm_jax.methods import METHODS
 from asm_jax.models.trained import HEADS, TrainedModel
 from asm_jax.training.loop import Trainer
+
+Encoded = tuple[np.ndarray, list[str]]
+"""Rows, and notices."""
 
 SUMMARY = "summary.json"
 COMMAND_SETTINGS = (
@@ -53,6 +58,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         method: ``asm``, or one of the baselines.
         settings: Any of the command's other settings, such as ``{"steps": 500, "data.categorical": "zip"}``.
             A search reaches each as ``settings__steps`` or ``settings__loss.adversarial``.
+        encoder: A linen module to use in place of the encoder's layers: ``(x, train) -> [rows, features]``.
         rates: Whether probabilities treat groups as equally common (``balanced``), or use the rates
             estimated for the ``deployment`` set.
         accept: Columns to predict from even if they are nothing like training's.
@@ -72,12 +78,14 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         method: str = "asm",
         *,
         settings: Mapping[str, Any] | None = None,
+        encoder: nn.Module | None = None,
         rates: str = "balanced",
         accept: Sequence[str] = (),
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.method = method
         self.settings = settings
+        self.encoder = encoder
         self.rates = rates
         self.accept = accept
         self.random_state = random_state
@@ -123,22 +131,24 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         deployment = inputs if X_deployment is None else arrays.checked(X_deployment, "X_deployment")
         dataset = arrays.dataset(config.data, inputs, y, attribute, deployment, deployment_attribute)
         hidden = experiment.hidden_labels(config, dataset)
-        validation.check_fits_data(config, dataset.problem, overrides)
-        fitted = experiment.fit(config, dataset.problem, Trainer(config.seed), hidden)
+        validation.check_fits_data(config, dataset, overrides)
+        trainer = Trainer(config.seed)
+        fitted = experiment.fit(config, dataset.problem, trainer, hidden)
         self._adopt(replace(fitted.model, input_columns=tuple(arrays.column_names(inputs))), isinstance(inputs, Table))
-        self.summary_ = experiment.summarise(fitted, dataset)
+        self.summary_ = experiment.summarise(fitted, dataset, trainer)
         for check in fitted.checks:
             if not check.passed:
                 warnings.warn(check.message, stacklevel=2)
         return self
 
     def _config(self, inputs: arrays.Inputs, overrides: dict[str, Any]) -> ConfigDict:
-        if clash := {"seed", "method", *COMMAND_SETTINGS} & set(overrides):
+        if clash := {"seed", "method", "encoder.module", *COMMAND_SETTINGS} & set(overrides):
             raise UserError(f"{clash.pop()} cannot be in settings: it is an argument here, or is for the command.")
         seed = self.random_state
         seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
         base = configs.load("table" if arrays.column_names(inputs) else "images")
-        return validation.configured(base, {"method": self.method, "seed": int(seed), **overrides})
+        arguments = {"method": self.method, "seed": int(seed), "encoder.module": self.encoder}
+        return validation.configured(base, arguments | overrides)
 
     def _adopt(self, model: TrainedModel, named: bool) -> None:
         self.model_ = model
@@ -153,17 +163,9 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
 
     def _encoded(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        inputs, encoding = arrays.checked(X, "X"), self.model_.network.encoding
-        if isinstance(encoding, ImageEncoding):
-            images = arrays.as_images(inputs, "X")
-            pictures.refuse_other_range(encoding, pictures.array_peaks(images, encoding), "X")
-            return pictures.fit_array(images, encoding)
-        settings, reader = self.settings or {}, prediction.reader(self.model_, encoding)
-        conventions = Conventions(settings.get("data.decimal", ""), settings.get("data.day_first"))
-        table = arrays.as_table(inputs, "X", self.model_.input_columns)
-        encoded = reader.encode(replace(table, conventions=conventions))
-        reader.refuse_misfits(prediction.DEPENDS.format("accept"), self.accept)
-        for notice in reader.notices():
+        encode = ENCODERS[self.model_.network.encoding.kind]
+        encoded, notices = encode(self, self.model_.network.encoding, arrays.checked(X, "X"))
+        for notice in notices:
             warnings.warn(notice, stacklevel=3)
         return encoded
 
@@ -196,10 +198,10 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         replace_file(path / SUMMARY, json.dumps(self.summary_, indent=1).encode())
 
     @classmethod
-    def load(cls, folder: str | PathLike[str], rates: str = "balanced") -> Self:
-        """Open an exported model or a work directory, ready to predict."""
-        estimator = cls(rates=rates)
-        estimator._adopt(model := TrainedModel.load(path := Path(folder).expanduser()), named=False)
+    def load(cls, folder: str | PathLike[str], rates: str = "balanced", *, encoder: nn.Module | None = None) -> Self:
+        """Open an exported model or a work directory. One that was trained with your own encoder needs it again."""
+        estimator = cls(encoder=encoder, rates=rates)
+        estimator._adopt(model := TrainedModel.load(path := Path(folder).expanduser(), encoder), named=False)
         places = path / "metrics.json", path / SUMMARY, *[path.parent / "metrics.json"] * (path.name == "model")
         saved: dict[str, Any] = next((json.loads(place.read_bytes()) for place in places if place.exists()), {})
         estimator.summary_ = {"oracle": model.oracle, "checks": [], "notices": [], "deployment_shares": None} | saved
@@ -210,6 +212,24 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def _images(estimator: SupportMatchingClassifier, encoding: ImageEncoding, inputs: arrays.Inputs) -> Encoded:
+    images = arrays.as_images(inputs, "X")
+    pictures.refuse_other_range(encoding, pictures.array_peaks(images, encoding), "X")
+    return pictures.fit_array(images, encoding), []
+
+
+def _table(estimator: SupportMatchingClassifier, encoding: TableEncoding, inputs: arrays.Inputs) -> Encoded:
+    settings, reader = estimator.settings or {}, prediction.reader(estimator.model_, encoding)
+    conventions = Conventions(settings.get("data.decimal", ""), settings.get("data.day_first"))
+    table = arrays.as_table(inputs, "X", estimator.model_.input_columns)
+    encoded = reader.encode(replace(table, conventions=conventions))
+    reader.refuse_misfits(prediction.DEPENDS.format("accept"), estimator.accept)
+    return encoded, reader.notices()
+
+
+ENCODERS: dict[str, Callable[..., Encoded]] = {ImageEncoding.kind: _images, TableEncoding.kind: _table}
 
 
 def _whole(X: Any, deployment: Any, name: str) -> Any:

@@ -8,20 +8,18 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from asm_jax.balancing import SCHEMES, diagnosis
-from asm_jax.balancing.result import Balance, Check
+from asm_jax.balancing.scheme import Balance, Check
 from asm_jax.data import splits
 from asm_jax.data.batches import generator
-from asm_jax.data.encoding import ImageEncoding, TableEncoding
 from asm_jax.data.sets import Dataset, LabelledSet, Problem
 from asm_jax.errors import UserError
 from asm_jax.evaluation import metrics
 from asm_jax.evaluation.probe import attribute_probe
 from asm_jax.evaluation.report import Insight
 from asm_jax.methods import METHODS, erm
-from asm_jax.methods.matching_objective import Objective
 from asm_jax.models import backbones, compilation, features, importance
+from asm_jax.models.network import Network
 from asm_jax.models.trained import TrainedModel
-from asm_jax.training.job import Job
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
 
@@ -31,17 +29,14 @@ CHECKED_ROWS = 4096
 @dataclass(frozen=True)
 class Fit:
     model: TrainedModel
-    job: Job
-    balance: Balance | None
+    balance: Balance
     main_stage: Outcome
     checks: tuple[Check, ...]
 
 
 def hidden_labels(config: ConfigDict, dataset: Dataset) -> LabelledSet | None:
     """The only door through which deployment labels reach training. A run that gets them is an oracle."""
-    method = METHODS[config.method]
-    oracle_bags = "balancing" in method.reads and config.balancing == "oracle"
-    if not (config.hidden_labels or method.always_oracle or oracle_bags):
+    if not (config.hidden_labels or METHODS[config.method].scheme(config) == "oracle"):
         return None
     if dataset.hidden is None:
         raise UserError("An oracle needs the deployment set's true labels, which only the benchmark data sets have.")
@@ -50,86 +45,66 @@ def hidden_labels(config: ConfigDict, dataset: Dataset) -> LabelledSet | None:
 
 def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSet | None = None) -> Fit:
     method = METHODS[config.method]
-    default_recipe = config.method == "asm" and config.balancing == "likelihood" and not config.encoder.backbone
-    if config.encoder.colour_blind is None and default_recipe:
-        config = _with_colour_blind(config, diagnosis.colour_is_the_attribute(given, generator(config.seed, "colour")))
-    problem = _for_training(config, given, trainer)
+    scheme = SCHEMES[method.scheme(config)]
+    problem, network = _for_training(config, given)
+    problem, notes = scheme.prepare(problem)
+
+    balance_rows = scheme.balance
     if hidden:
         hidden = replace(hidden, rows=problem.deployment.rows)
-    balance: Balance | None = None
-    checks: list[Check] = []
-    if "balancing" in method.reads:
-        if config.balancing == "likelihood":
-            problem, checks = diagnosis.without_scarce_groups(problem)
-        job = Job(config, problem, trainer)
-        scheme = SCHEMES[config.balancing].balance
-        balance = scheme(job, hidden) if config.balancing == "oracle" else scheme(job)
-        checks += balance.checks
-        outcome = method.train(job, balance)
-    elif method.always_oracle:
-        job = Job(config, problem, trainer)
-        outcome = method.train(job, hidden)
-    else:
-        job = Job(
-            config, replace(problem, labelled=splits.joined(problem.labelled, hidden)) if hidden else problem, trainer
-        )
-        outcome = method.train(job)
-    model = _exported(job, outcome, given, oracle=hidden is not None)
-    sample = generator(config.seed, "checks").permutation(len(given.deployment))[:CHECKED_ROWS]
-    predictions = model.probabilities(given.deployment.rows.subset(sample)).argmax(1)
-    if isinstance(given.encoding, TableEncoding):
-        rows = given.deployment.rows.take(sample)
-        model = replace(model, importance=importance.of_columns(model.probabilities, given.encoding, rows))
-    checks = [diagnosis.solvable(job.problem), *checks, diagnosis.classes_predicted(predictions, given.groups)]
-    return Fit(model, job, balance, outcome, tuple(checks))
+        if method.scheme(config) == "oracle":
+            balance_rows = functools.partial(balance_rows, hidden=hidden)
+        elif method.balancing:  # a baseline learns from them as from any other labels
+            problem = replace(problem, labelled=splits.joined(problem.labelled, hidden))
+    balance = balance_rows(problem, network, trainer, config)
+    outcome = method.train(problem, balance, network, trainer, config)
+    model = _exported(config, outcome, given, oracle=hidden is not None)
 
-
-def _for_training(config: ConfigDict, problem: Problem, trainer: Trainer) -> Problem:
-    """A frozen backbone turns images into a table, once. Any other starts each stage with the trainer."""
-    if not (name := config.encoder.backbone):
-        return problem
-    trainer.pretrained = {"backbone": backbones.pretrained(name)}
-    if config.encoder.frozen:
-        return features.of_problem(backbones.kind_of(name), backbones.pretrained(name), problem)
-    return problem
-
-
-def _exported(job: Job, outcome: Outcome, given: Problem, oracle: bool) -> TrainedModel:
-    """The model reads the inputs as they were given, in float32, and so holds a frozen backbone too."""
-    network = replace(job, problem=given).network.clone(precision="float32")
-    return TrainedModel.of(network, job.trainer.pretrained | outcome.network, given.groups, oracle)
-
-
-def _with_colour_blind(config: ConfigDict, colour_blind: bool) -> ConfigDict:
-    config = config.copy_and_resolve_references()
-    config.encoder.colour_blind = colour_blind
-    return config
-
-
-def fit_baseline(fitted: Fit, problem: Problem) -> TrainedModel:
-    """Ordinary, balanced ERM on the same layers, to set beside a method's results."""
-    config, trainer = _with_colour_blind(fitted.job.config, False), fitted.job.trainer
-    job = Job(config, _for_training(config, problem, trainer), trainer)
-    return _exported(job, erm.train(job), problem, oracle=False)
-
-
-def insight(fitted: Fit) -> Insight:
-    players, network = fitted.main_stage.params, fitted.job.network
-    posterior = fitted.balance.membership if fitted.balance and fitted.balance.by_group else None
-    if fitted.job.config.method != "asm":
-        return Insight(posterior)
-    decode = functools.partial(compilation.jit_for_one_call(network.decode), players["network"])
-    attention = functools.partial(
-        compilation.jit_for_one_call(Objective(fitted.job).attention), players["discriminator"]
+    sample = given.deployment.rows.subset(
+        generator(config.seed, "checks").permutation(len(given.deployment))[:CHECKED_ROWS]
     )
-    draws = "decoder" in players["network"] and isinstance(network.encoding, ImageEncoding)
-    return Insight(posterior, decode if draws else None, attention)
+    predicted = diagnosis.classes_predicted(model.probabilities(sample).argmax(1), given.groups)
+    model = replace(model, importance=importance.of_columns(model.probabilities, given.encoding, sample))
+    return Fit(model, balance, outcome, (diagnosis.solvable(problem), *notes, *balance.checks, predicted))
 
 
-def summarise(fitted: Fit, dataset: Dataset, baseline: TrainedModel | None = None) -> dict[str, Any]:
+def fit_baseline(config: ConfigDict, given: Problem, trainer: Trainer) -> TrainedModel:
+    """ERM with the run's encoder, inputs, augmentation and selection, for as many steps as the trainer has taken."""
+    problem, network = _for_training(config, given)
+    outcome = trainer.run(erm.stage("baseline", problem, network, config, steps=trainer.steps_taken))
+    return _exported(config, outcome, given, oracle=False)
+
+
+def _for_training(config: ConfigDict, problem: Problem) -> tuple[Problem, Network]:
+    """A frozen backbone turns images into a table, once, and is no part of the network that learns."""
+    settings = config.encoder.to_dict()
+    if (name := settings["backbone"]) and settings["frozen"]:
+        problem = features.of_problem(backbones.kind_of(name), backbones.pretrained(name), problem)
+        settings["backbone"] = ""
+    return problem, Network.of(settings, problem.encoding, problem.groups.shape, config.precision)
+
+
+def _exported(config: ConfigDict, outcome: Outcome, given: Problem, oracle: bool) -> TrainedModel:
+    """The model reads the inputs as they were given, in float32, and so holds a frozen backbone too."""
+    network = Network.of(config.encoder, given.encoding, given.groups.shape)
+    pretrained = {"backbone": backbones.pretrained(config.encoder.backbone)} if config.encoder.backbone else {}
+    return TrainedModel.of(network, pretrained | outcome.network, given.groups, oracle)
+
+
+def insight(config: ConfigDict, fitted: Fit) -> Insight:
+    players, network, attention = fitted.main_stage.params, fitted.model.network, METHODS[config.method].attention
+    decodes_inputs = "decoder" in players["network"] and not (config.encoder.backbone and config.encoder.frozen)
+    return Insight(
+        fitted.balance.membership if fitted.balance.by_group else None,
+        functools.partial(compilation.jit_for_one_call(network.decode), players["network"]) if decodes_inputs else None,
+        attention and functools.partial(compilation.jit_for_one_call(functools.partial(attention, config)), players),
+    )
+
+
+def summarise(fitted: Fit, dataset: Dataset, trainer: Trainer, baseline: TrainedModel | None = None) -> dict[str, Any]:
     """Training is over: from here on, test labels and hidden labels may be read."""
     problem, balance, model = dataset.problem, fitted.balance, fitted.model
-    groups, membership = problem.groups, balance.membership if balance else None
+    groups, membership = problem.groups, balance.membership
     results: dict[str, Any] = {
         "oracle": model.oracle,
         "test": None,
@@ -145,11 +120,11 @@ def summarise(fitted: Fit, dataset: Dataset, baseline: TrainedModel | None = Non
                 "step": stage.chosen_step,
                 "score": stage.score,
             }
-            for stage in fitted.job.trainer.outcomes
+            for stage in trainer.outcomes
         ],
-        "balancing_stage": balance.chosen_stage if balance else None,
+        "balancing_stage": balance.chosen_stage,
     }
-    if balance and membership and balance.by_group:
+    if membership and balance.by_group:
         results["deployment_shares"] = [
             {"attribute": groups.attributes[a], "class": groups.classes[y], "share": float(share)}
             for (a, y), share in np.ndenumerate(membership.shares.reshape(groups.shape))
@@ -161,7 +136,7 @@ def summarise(fitted: Fit, dataset: Dataset, baseline: TrainedModel | None = Non
         results["clustering_accuracy"] = metrics.clustering_accuracy(membership.likeliest, groups.of(dataset.hidden))
     if test := dataset.test:
         results["test"] = score(model, test, problem)
-        rng = generator(fitted.job.config.seed, "probe")
+        rng = generator(trainer.seed, "probe")
         results["test"]["attribute_probe"] = attribute_probe(
             model.transform(test.rows), test.classes, test.attributes, rng
         )

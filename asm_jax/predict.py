@@ -6,6 +6,7 @@ python -m asm_jax.predict --model=DIR --input=FILE_OR_FOLDER --output=FILE.csv
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 from asm_jax.command import clear_errors, keep_compiled_code
 from asm_jax.progress import printable
@@ -30,6 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--accept", default="", metavar="COLUMNS", help="use these even if nothing like training's")
     parser.add_argument("--decimal", choices=[".", ","], default="", help="the decimal mark, if it is in doubt")
     parser.add_argument("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
+    parser.add_argument("--config", metavar="FILE", help="the config file, if the model has an encoder of your own")
     flags = parser.parse_args(arguments)
     with clear_errors():
         from asm_jax import prediction
@@ -38,7 +40,8 @@ def main(arguments: list[str] | None = None) -> None:
         from asm_jax.models.trained import TrainedModel
 
         keep_compiled_code()
-        model, output = TrainedModel.load(flags.model.expanduser()), flags.output.expanduser()
+        encoder = _own_encoder(flags.config) if flags.config else None
+        model, output = TrainedModel.load(flags.model.expanduser(), encoder), flags.output.expanduser()
         if flags.serving:
             print(prediction.write_serving(model, output, flags.rates))
             return
@@ -48,6 +51,12 @@ def main(arguments: list[str] | None = None) -> None:
         for notice in notices:
             print(f"notice: {printable(notice)}", file=sys.stderr)
         print(f"Wrote {rows:,} predictions to {flags.output}{' (from an oracle model)' * model.oracle}.")
+
+
+def _own_encoder(name: str) -> Any:
+    from asm_jax import config  # only here, since it imports all of training
+
+    return config.load(name).encoder.module
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from jaxtyping import Int
 
-from asm_jax.data.encoding import ImageEncoding, TableEncoding
 from asm_jax.data.files import pictures, table_files
 from asm_jax.data.files.image_cache import CHUNK
 from asm_jax.data.files.storage import replace_file, replacing
 from asm_jax.data.files.table import UNSTATED, Conventions, Table
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.numerals import PLAIN
+from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.own.images import list_images
 from asm_jax.data.reading import Reader
 from asm_jax.errors import UserError
@@ -62,11 +63,8 @@ def write(model: TrainedModel, source: Source, output: Path, rates: str = "balan
     if source.id_column in names:
         raise UserError(f"The ID column cannot be named {source.id_column!r}, like a column of the output.")
     notices: list[str] = []
-    if isinstance(encoding, ImageEncoding):
-        inputs, pieces = ["path"], _images(source, encoding, notices)
-    else:
-        inputs, pieces = encoding.columns, _rows(source, reader(model, encoding), notices)
-    _refuse_overwriting_data(output, source.path, inputs)
+    pieces = PIECES[encoding.kind](model, encoding, source, notices)
+    _refuse_overwriting_data(output, source.path, list(encoding.columns) or ["path"])
     count = last_line = 0
     with replacing(output) as partial, partial.open("wb") as file:
         for number, (encoded, copied, lines) in enumerate(pieces):
@@ -138,15 +136,16 @@ def _copied(table: Table, name: str) -> pa.Array:
     return column
 
 
-def _rows(source: Source, rows: Reader, notices: list[str]) -> Iterator[Piece]:
+def _rows(model: TrainedModel, encoding: TableEncoding, source: Source, notices: list[str]) -> Iterator[Piece]:
+    rows = reader(model, encoding)
     copied = [source.id_column] if source.id_column else []
-    for table in table_files.pieces(source.path, rows.encoding.columns + copied, source.conventions):
+    for table in table_files.pieces(source.path, encoding.columns + copied, source.conventions):
         yield Piece(rows.encode(table), {name: _copied(table, name) for name in copied}, table.row_numbers)
     rows.refuse_misfits(DEPENDS.format("--accept"), source.accepted)
     notices += rows.notices()
 
 
-def _images(source: Source, encoding: ImageEncoding, notices: list[str]) -> Iterator[Piece]:
+def _images(model: TrainedModel, encoding: ImageEncoding, source: Source, notices: list[str]) -> Iterator[Piece]:
     """A folder's order is not obvious, so each image's path is always copied."""
     listing = list_images(source.path, notices)
     pictures.refuse_other_range(encoding, listing.peaks(), str(source.path))
@@ -157,3 +156,6 @@ def _images(source: Source, encoding: ImageEncoding, notices: list[str]) -> Iter
         chosen = slice(start, start + CHUNK)
         images = pictures.decode_all(listing.names[chosen], listing.read, encoding)
         yield Piece(images, {name: column[chosen] for name, column in copied.items()}, lines[chosen])
+
+
+PIECES: dict[str, Callable[..., Iterator[Piece]]] = {ImageEncoding.kind: _images, TableEncoding.kind: _rows}

@@ -10,18 +10,20 @@ import jax
 from ml_collections import ConfigDict
 from rich.console import Console
 
-from asm_jax import experiment, progress, terminal, validation, workdir
-from asm_jax.data import sources
+from asm_jax import experiment, progress, terminal, validation
+from asm_jax.config import ConfigFile
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation import report
-from asm_jax.training.checkpoints import Checkpoints
 from asm_jax.training.history import History, read_curves
 from asm_jax.training.loop import Trainer
+from asm_jax.workdir.folder import claimed, write_json
+from asm_jax.workdir.plan import plan
+from asm_jax.workdir.record import Command
 
 
 def run(
-    base: ConfigDict,
+    file: ConfigFile,
     overrides: Mapping[str, Any],
     folder: Path | None = None,
     console: Console | None = None,
@@ -31,49 +33,44 @@ def run(
     started = started or time.perf_counter()
     writer = jax.process_index() == 0
     console = console if console and writer else Console(quiet=True)
-    config = validation.configured(base, overrides)
+    command = Command(file, validation.parsed(file.config, overrides))
     with progress.shown_on(console):
-        dataset = sources.load(config)
+        planned = plan(command, folder)
+        folder, config, dataset = planned.folder, planned.config, planned.dataset
         hidden = experiment.hidden_labels(config, dataset)
-        validation.check_fits_data(config, dataset.problem, overrides)
-        oracle = hidden is not None
-        data = workdir.fingerprint(dataset, oracle, config.encoder.backbone)
-        folder = folder or workdir.default_path(config, data, oracle)
-        with workdir.claimed(folder, config, data, oracle):
+        with claimed(folder, command, planned.earlier, planned.record, oracle=hidden is not None) as checkpoints:
             terminal.show_groups(console, dataset.problem)
-            for notice in dataset.notices:
+            for notice in (*dataset.notices, *planned.notices):
                 progress.say(notice)
-            with (
-                Checkpoints(folder / "checkpoints") as checkpoints,
-                History(folder / "tensorboard" if writer else None, oracle) as history,
-            ):
+            resumed = checkpoints.steps_saved()
+            progress.say(f"Work directory: {folder}" + f", resuming from step {resumed}" * bool(resumed))
+            with History(folder / "tensorboard" if writer else None, oracle=hidden is not None) as history:
                 trainer = Trainer(config.seed, checkpoints, config.checkpoint_every, history.log)
-                resuming = f", resuming from step {trainer.resumed_from_step}" if trainer.resumed_from_step else ""
-                progress.say(f"Work directory: {folder}{resuming}")
                 fitted = experiment.fit(config, dataset.problem, trainer, hidden)
                 compare = dataset.test and config.report.baseline and config.method != "erm"
-                baseline = experiment.fit_baseline(fitted, dataset.problem) if compare else None
-            results = experiment.summarise(fitted, dataset, baseline)
+                baseline = experiment.fit_baseline(config, dataset.problem, trainer) if compare else None
+            results = experiment.summarise(fitted, dataset, trainer, baseline)
+            checkpoints.wait()
             if writer:
                 fitted.model.save(folder / "model")
-                _write_report(folder, results, dataset, fitted)
-                results["resumed_from_step"] = trainer.resumed_from_step
+                title = f"{config.method} on {planned.record.settings['data.source']}"
+                _write_report(folder, title, results, dataset, fitted, config)
+                results["resumed_from_step"] = resumed
                 results["timing"] = {
                     "total_seconds": time.perf_counter() - started,
                     "steps_per_second": fitted.main_stage.steps_per_second or _earlier_rate(folder),
                 }
-                workdir.write_json(folder / "metrics.json", results)
+                write_json(folder / "metrics.json", results)
     console.print(f"Report: {progress.printable(str(folder))}/report.html", markup=False, emoji=False, soft_wrap=True)
     terminal.show_results(console, results)
     return results
 
 
-def _write_report(folder: Path, results: dict[str, Any], dataset: Dataset, fitted: experiment.Fit) -> None:
-    config, curves = fitted.job.config, read_curves(folder / "tensorboard")
-    title = f"{config.method} on {config.data.source}"
-    page = report.render(
-        title, results, dataset, fitted.model, experiment.insight(fitted), curves, config.report.show_data
-    )
+def _write_report(
+    folder: Path, title: str, results: dict[str, Any], dataset: Dataset, fitted: experiment.Fit, config: ConfigDict
+) -> None:
+    insight, curves = experiment.insight(config, fitted), read_curves(folder / "tensorboard")
+    page = report.render(title, results, dataset, fitted.model, insight, curves, config.report.show_data)
     replace_file(folder / "report.html", page.encode(errors="replace"))
 
 

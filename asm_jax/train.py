@@ -10,16 +10,38 @@ from pathlib import Path
 from asm_jax.command import clear_errors, keep_compiled_code
 from asm_jax.errors import UserError
 
+SETTINGS = """\
+settings, each given as --config.KEY=VALUE (docs/settings.md has them all):
+  data.labelled      your labelled table; or a folder of <attribute>/<class>/ images
+  data.deployment    unlabelled rows or images, from all the groups that the model will meet
+  data.test          labelled rows to score the model on (optional)
+  data.label         a table's column to predict
+  data.attribute     its column that the classes must not be confused with, such as sex
+  data.ignore        its columns to leave out, joined by commas
+  encoder.backbone   a pretrained encoder for photographs: dinov2-small, resnet18 or resnet50
+  method             asm (the default), or a baseline such as erm
+  steps              how long the main stage trains
+  seed               of the splits, the weights and the bags
+  report.show_data   put images and cells in report.html
+
+examples:
+  python -m asm_jax.train --config=digits
+  python -m asm_jax.train --config=table --workdir=income \\
+      --config.data.labelled=labelled.csv --config.data.deployment=unlabelled.csv \\
+      --config.data.label=income --config.data.attribute=sex
+"""
+
 
 def main(arguments: list[str] | None = None) -> None:
     started = time.perf_counter()
     parser = argparse.ArgumentParser(
         "python -m asm_jax.train",
         description=__doc__,
+        epilog=SETTINGS,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--config", required=True, help="a shipped config, such as digits, or a Python file")
+    parser.add_argument("--config", required=True, help="table, images, a benchmark such as digits, or a Python file")
     parser.add_argument("--workdir", type=Path, help="where results go; by default, a folder under runs/")
     cluster = parser.add_argument_group("several processes")
     cluster.add_argument("--distributed", action="store_true", help="let JAX find the others, as under Slurm")
@@ -40,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
         console = Console(highlight=False)
         if not console.is_terminal:
             console.width = 200
-        run.run(config.load(flags.config), parse_settings(settings), flags.workdir, console, started)
+        run.run(config.read(flags.config), parse_settings(settings), flags.workdir, console, started)
 
 
 def parse_settings(words: list[str]) -> dict[str, str]:

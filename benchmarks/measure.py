@@ -12,7 +12,7 @@ from asm_jax import experiment, validation
 from asm_jax.data import splits
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation import metrics
-from asm_jax.models.tables import one_hot
+from asm_jax.methods import METHODS
 from benchmarks.scenarios import Scenario
 from benchmarks.shared_stages import Memory, SharingTrainer
 
@@ -23,12 +23,17 @@ LINEAR_ORACLE = {"reference": "linear"}
 def measure(scenario: Scenario, settings: dict[str, Any], seed: int, memory: Memory) -> dict[str, Any]:
     started = time.perf_counter()
     config = _configured(scenario, settings, seed)
-    dataset, trainer = scenario.load(config), SharingTrainer(config, memory)
+    dataset = scenario.load(config)
+    if config.method != "asm":
+        counting = time.perf_counter()
+        config = _configured(scenario, settings, seed, _balancing_steps(scenario, dataset, seed, memory))
+        started += time.perf_counter() - counting
+    trainer = SharingTrainer(config, memory)
     if settings == LINEAR_ORACLE:
         results = {"oracle": True, "test": _linear_oracle(dataset), "checks": []}
     else:
         fitted = experiment.fit(config, dataset.problem, trainer, experiment.hidden_labels(config, dataset))
-        results = experiment.summarise(fitted, dataset)
+        results = experiment.summarise(fitted, dataset, trainer)
     test: Any = results["test"]
 
     def mean_over(missing: bool) -> float | None:
@@ -46,6 +51,7 @@ def measure(scenario: Scenario, settings: dict[str, Any], seed: int, memory: Mem
         "share_error": results.get("largest_share_error"),
         "clustering": results.get("clustering_accuracy"),
         "failed_checks": " ".join(check["name"] for check in results["checks"] if not check["passed"]),
+        "steps": trainer.steps_taken,
         "seconds": time.perf_counter() - started + trainer.seconds_saved,
     }
 
@@ -59,20 +65,24 @@ def changes(scenario: Scenario, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def resolved(scenario: Scenario, settings: dict[str, Any]) -> dict[str, str]:
-    return {key: str(value) for key, value in validation.flattened(_configured(scenario, settings, 0)).items()}
+    return {key: str(value) for key, value in configs.flattened(_configured(scenario, settings, 0)).items()}
 
 
-def _configured(scenario: Scenario, settings: dict[str, Any], seed: int) -> ConfigDict:
-    own = {} if settings == LINEAR_ORACLE else settings
-    base = configs.load(scenario.config)
-    steps = _equal_budget(validation.configured(base, scenario.settings), own.get("method", "asm"))
+def _configured(scenario: Scenario, settings: dict[str, Any], seed: int, first_steps: int = 0) -> ConfigDict:
+    """Matching is equally long under every scheme. A baseline gets the steps of matching and of what precedes it."""
+    own, base = {} if settings == LINEAR_ORACLE else settings, configs.load(scenario.config)
+    usual, method = validation.configured(base, scenario.settings), METHODS[own.get("method", "asm")]
+    total = usual.steps + (first_steps or usual.likelihood.steps)
+    steps = usual.steps if method.name == "asm" else total // method.passes
     return validation.configured(base, {**scenario.settings, "steps": steps, **own, "seed": seed})
 
 
-def _equal_budget(usual: ConfigDict, method: str) -> int:
-    """Matching is equally long under every balancing scheme, and a baseline as long as our two stages together."""
-    total = usual.likelihood.steps + usual.steps
-    return {"asm": usual.steps, "george": usual.steps, "self_training": total // 2}.get(method, total)
+def _balancing_steps(scenario: Scenario, dataset: Dataset, seed: int, memory: Memory) -> int:
+    """How many steps the default takes before matching, on this data and seed, with its restarts."""
+    config = _configured(scenario, {"steps": 1}, seed)
+    trainer = SharingTrainer(config, memory)
+    experiment.fit(config, dataset.problem, trainer)
+    return trainer.steps_taken - config.steps
 
 
 def _linear_oracle(dataset: Dataset) -> dict[str, Any]:
@@ -81,10 +91,7 @@ def _linear_oracle(dataset: Dataset) -> dict[str, Any]:
     problem, test = dataset.problem, dataset.test
     assert dataset.hidden and test
     known, encoding = splits.joined(problem.labelled, dataset.hidden), problem.encoding
-    x, test_x = (
-        np.hstack([x[:, : len(encoding.numbers)], one_hot(jnp.asarray(x), encoding)])
-        for x in (known.rows[:], test.rows[:])
-    )
+    x, test_x = (np.asarray(encoding.features(jnp.asarray(x))) for x in (known.rows[:], test.rows[:]))
     weights = 1 / problem.groups.count(known)[known.attributes, known.classes]
     model = LogisticRegression(max_iter=1000).fit(x, known.classes, weights / weights.mean())
     return metrics.evaluate(model.predict(test_x), test.classes, test.attributes, problem.groups, problem.missing)

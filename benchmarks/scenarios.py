@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 from asm_jax.data import sources, splits
 from asm_jax.data.batches import generator
 from asm_jax.data.benchmarks import acs, adult, celeba
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files.storage import data_folder
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.numbers import TAIL, NumberColumn
 from asm_jax.data.own import tables as own_tables
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
@@ -32,7 +32,7 @@ class Scenario:
 
     def load(self, config: ConfigDict) -> Dataset:
         rng = generator(config.seed, "scenario")
-        dataset = self.source(config.data, rng) if self.source else sources.load(config)
+        dataset = self.source(ConfigDict(config.data.to_dict()), rng) if self.source else sources.load(config)
         return self.change(dataset, rng) if self.change else dataset
 
 
@@ -222,7 +222,7 @@ STRESS = {
     "acs_older": Scenario("acs", change=drifted(older)),
     "cmnist_brighter": Scenario("cmnist", change=drifted(brighter)),
     "cmnist_group_absent": Scenario("cmnist", change=group_absent),
-    "cmnist_one_of_two_absent": Scenario("cmnist_missing_colour", {"encoder.colour_blind": False}, lacking_fours),
+    "cmnist_one_of_two_absent": Scenario("cmnist_missing_colour", change=lacking_fours),
 }
 GREY_DIGITS = {
     "mnist_inverted": Scenario("cmnist_missing_colour", change=restyled(np.invert)),

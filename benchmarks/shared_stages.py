@@ -5,14 +5,14 @@ import time
 
 from ml_collections import ConfigDict
 
-from asm_jax import validation
+from asm_jax.config import flattened
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome, Stage
 
 SHARED = ("likelihood", "auto-encoder")
 NOT_READ_BY_THEM = (
     *("steps", "bags", "balancing", "clusters", "stop_gradient", "discriminator", "loss"),
-    *("likelihood.pseudo_labels", "likelihood.warm_start"),
+    *("likelihood.pseudo_labels", "likelihood.warm_start", "clustering.warm_start"),
 )
 
 Memory = dict[tuple[str, str], tuple[Outcome, float]]
@@ -22,9 +22,9 @@ Memory = dict[tuple[str, str], tuple[Outcome, float]]
 class SharingTrainer(Trainer):
     def __init__(self, config: ConfigDict, memory: Memory) -> None:
         super().__init__(config.seed)
-        settings = validation.flattened(config)
+        settings = flattened(config)
         read = {key: value for key, value in settings.items() if not key.startswith(NOT_READ_BY_THEM)}
-        # Balancing decides whether the stem is colour-blind, and which rows are too scarce to use.
+        # Balancing decides which rows are too scarce to use.
         self._settings = json.dumps([read, config.loss.pixels, config.balancing == "likelihood"])
         self._memory = memory
         self.seconds_saved = 0.0

@@ -21,20 +21,22 @@ def time_steps(name: str, precision: str, seconds: float) -> dict[str, float]:
 
     from asm_jax import config as configs
     from asm_jax import validation
-    from asm_jax.balancing import simple
+    from asm_jax.balancing import oracle
     from asm_jax.data import sources
     from asm_jax.data.batches import generator
     from asm_jax.methods import support_matching
+    from asm_jax.models.network import Network
     from asm_jax.training import devices
-    from asm_jax.training.job import Job
-    from asm_jax.training.loop import Trainer
+    from asm_jax.training.loop import Trainer, initial_state
 
     base = configs.load(name)
     settings = {"precision": precision, "balancing": "oracle", "held_out": 0.0, "steps": base.steps}
     config = validation.configured(base, settings)
     dataset = sources.load(config)
-    job = Job(config, dataset.problem, Trainer(0))
-    stage = support_matching.stage(job, simple.oracle(job, dataset.hidden))
+    problem = dataset.problem
+    network = Network.of(config.encoder, problem.encoding, problem.groups.shape, precision)
+    balance = oracle.balance(problem, network, Trainer(0), config, hidden=dataset.hidden)
+    stage = support_matching.stage(problem, balance, network, config)
 
     bags, block = devices.round_up(stage.bags, 1), stage.steps_a_call
 
@@ -54,7 +56,7 @@ def time_steps(name: str, precision: str, seconds: float) -> dict[str, float]:
     one_step = jax.vmap(stage.step, (None, 0), axis_name=devices.AXIS)
     batch = jax.tree.map(lambda leaf: leaf[:, 0], prepare(1))
     with mock.patch("asm_jax.models.network.ROWS_IN_CACHE", 2**31):  # XLA counts a loop's body only once
-        cost = jax.jit(one_step).lower(Trainer(0).initial_state(stage), batch).compile().cost_analysis()
+        cost = jax.jit(one_step).lower(initial_state(stage, 0), batch).compile().cost_analysis()
     return found | {"gflop": cost["flops"] / 1e9, "steps": config.steps, "devices": jax.device_count()}
 
 

@@ -102,7 +102,9 @@ STUDIES = {
     ),
     "balancing": Study(
         ("cmnist", "adult"),
-        {name: {"balancing": name} for name in ("none", "kmeans", "ranking", "likelihood", "oracle")}
+        {name: {"balancing": name} for name in ("none", "kmeans", "ranking", "oracle")}
+        | {"likelihood": {"likelihood.warm_start": False}, "likelihood, warm start": {}}
+        | {"ranking, warm start": {"balancing": "ranking", "clustering.warm_start": True}}
         | {f"ranking, {count} clusters": {"balancing": "ranking", "clusters": count} for count in (6, 8)}
         | {"ranking, 1,500 steps": {"balancing": "ranking", "steps": 1500}},
         ("robust", "clustering"),
@@ -141,8 +143,10 @@ STUDIES = {
     "colour": Study(
         DIGITS,
         {
-            "asm, plain stem": {"encoder.colour_blind": False},
-            "asm, plain stem, no restarts": {"encoder.colour_blind": False, "likelihood.restarts": 0},
+            "asm": {},
+            "asm, no restarts": {"likelihood.restarts": 0},
+            "asm, colour-blind stem": {"encoder.colour_blind": True},
+            "erm": {"method": "erm"},
             "erm, colour-blind stem": {"method": "erm", "encoder.colour_blind": True},
         },
         ("robust", "probe", "failed_checks"),
@@ -174,4 +178,7 @@ PUBLISHED = {
     "adult_no_women": {"asm": 0.778},
     **{f"{kind}_{lacking}": figures for lacking, figures in _CELEBA.items() for kind in ("celeba", "celeba_features")},
 }
-"""Robust accuracy from the run logs of wearepal/support-matching. For asm it is their best without labels."""
+"""Robust accuracy from the run logs of wearepal/support-matching. For asm it is their best without labels.
+
+Their CelebA is the whole face, and ours a crop of the mouth.
+"""

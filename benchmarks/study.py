@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from asm_jax.command import keep_compiled_code
-from asm_jax.workdir import write_json
+from asm_jax.workdir.folder import write_json
 from benchmarks.measure import changes, measure, resolved
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.shared_stages import Memory
@@ -105,7 +105,9 @@ def markdown(study: Study, runs: pd.DataFrame) -> str:
     table = pd.DataFrame(rows).fillna("")
     table = table.loc[:, (table != "").any()]
     lines = [[name.replace("_", " ") for name in table.columns], ["---"] * table.shape[1], *table.to_numpy()]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    cropped = any(row.get("published") and row["scenario"].startswith("celeba") for row in rows)
+    note = "\nOur CelebA is a crop of the mouth; the published figures are for whole faces.\n" * cropped
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + note
 
 
 def _mean(values: pd.Series) -> str:

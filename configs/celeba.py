@@ -1,5 +1,7 @@
 """CelebA: smiling, by gender, without smiling women.
 
+Our recipe sees a crop of the mouth; `:paper`, like the authors, sees the whole face.
+
 python -m asm_jax.train --config=celeba --config.data.root=DATA
 """
 

@@ -18,13 +18,17 @@ os.environ.update(
 )
 os.environ.pop("ASM_JAX_DATA", None)
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from jaxtyping import install_import_hook
 
 install_import_hook(
     [
-        "asm_jax.models.losses",
+        "asm_jax.core.losses",
+        "asm_jax.core.ranking",
+        "asm_jax.data.kinds.images",
+        "asm_jax.data.kinds.tables",
         "asm_jax.models.layers",
         "asm_jax.models.discriminator",
         "asm_jax.models.images",
@@ -42,6 +46,17 @@ def real_data():
     root = Path(__file__).parents[2] / "shared" / "data"
     if not root.is_dir():
         pytest.skip("the real data sets are not in ../shared/data")
+    return root
+
+
+@pytest.fixture(scope="session")
+def generated_data(tmp_path_factory):
+    import public_files  # after the import hook
+
+    root, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    public_files.write_adult(root, public_files.adult_table(rng))
+    public_files.write_acs(root, rng)
+    public_files.write_mnist(root, rng)
     return root
 
 

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ import pandas as pd
 import safetensors.numpy
 
 from asm_jax import config, train, validation
+from asm_jax.balancing.scheme import Balance
+from asm_jax.data import sources
+from asm_jax.models.network import Network
 
 QUICK = {"steps": 100, "likelihood.steps": 300}
 
@@ -46,8 +50,45 @@ def table_settings(folder, labelled=None, deployment=None, test=None):
     return {**files, "data.label": "income", "data.attribute": "sex"}
 
 
+def corners(attribute=2.0, label=2.0, noise=0.2, kept=((1, 0), (1, 1))):
+    """Write a benchmark's config, and return its name. Attribute and class each move four of eight numbers.
+
+    ``kept`` is the share of each group that stays labelled.
+    """
+    Path("corners.py").write_text(
+        f"""
+import numpy as np
+from asm_jax.config import TABLES, recipe
+from asm_jax.data import splits
+from asm_jax.data.kinds.tables import plain_numbers
+from asm_jax.data.sets import Groups, LabelledSet, Rows
+
+def corners(data, rng):
+    a, y = rng.integers(2, size=(2, 5000))
+    x = rng.normal(np.stack([{attribute} * (a - 0.5), {label} * (y - 0.5)], 1).repeat(4, 1), {noise})
+    groups, everyone = Groups(("a", "b"), (0, 1)), LabelledSet(Rows.of(x.astype(np.float32)), y, a)
+    labelled, *others = map(everyone.subset, splits.random_parts(5000, [0.4, 0.3], rng))
+    return splits.benchmark(groups, plain_numbers(8), splits.thin(labelled, groups, np.array({kept}), rng), *others)
+
+get_config = recipe(TABLES, {{"data": {{"source": corners}}}})
+"""
+    )
+    return "corners.py"
+
+
 def configured(name, settings=None):
     return validation.configured(config.load(name), settings or {})
+
+
+def prepared(config):
+    """The arguments of a method's stage, without balancing."""
+    problem = sources.load(config).problem
+    return (
+        problem,
+        Balance(problem.groups.possible),
+        Network.of(config.encoder, problem.encoding, problem.groups.shape, config.precision),
+        config,
+    )
 
 
 def arguments(name, workdir, settings):
@@ -75,6 +116,21 @@ def finish(process, code=0):
         process.kill()
     assert process.returncode == code, output
     return output
+
+
+def saved_steps(workdir):
+    """The latest checkpoint of each stage."""
+    steps = [path for path in Path(workdir).glob("checkpoints/*/*") if path.name.isdecimal()]
+    return {path.parent.name: int(path.name) for path in sorted(steps, key=lambda path: int(path.name))}
+
+
+def signal_after(process, workdir, stage, number):
+    """Send the signal once the stage has saved a further checkpoint."""
+    before = saved_steps(workdir).get(stage, 0)
+    while saved_steps(workdir).get(stage, 0) <= before:
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.005)
+    process.send_signal(number)
 
 
 def results(workdir):

@@ -10,11 +10,10 @@ from test_images import write_images
 
 from asm_jax import SupportMatchingClassifier, predict
 from asm_jax.data import sources
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files import downloads
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.errors import UserError
 from asm_jax.models import backbones, features
-from asm_jax.models.architecture import Architecture
 from asm_jax.models.network import Network
 
 # The first four features of two rows, from timm 1.0.32 and transformers 5.27.1, standardised within each row.
@@ -90,11 +89,10 @@ def test_fine_tuning_moves_the_backbone_a_little(resnet_folder):
 def test_the_published_nicopp_decoder_mirrors_its_encoder():
     config = configured("nicopp:paper")
     encoding = ImageEncoding(224)
-    architecture = Architecture.fitted(config.encoder, encoding, 6, 60)
-    network = Network(architecture, encoding, 6, 60)
+    network = Network.of(config.encoder, encoding, (6, 60))
 
     def round_trip(x):
-        params = network.fresh(jax.random.key(0), "encoder", "decoder")
+        params = network.fresh(jax.random.key(0), "decoder")
         params["backbone"] = backbones.Backbone("resnet50").init(jax.random.key(0), x)["params"]
         codes = network.encode(params, x)
         return codes, network.decode(params, codes)

@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from asm_jax.data.bags import Membership, Pools, balanced_slots
-from asm_jax.data.batches import BagSampler, generator, stream
-from asm_jax.data.encoding import plain_numbers
+from asm_jax.core.bags import Membership, Pools, balanced_slots
+from asm_jax.data.batches import generator, stream
+from asm_jax.data.kinds.tables import plain_numbers
 from asm_jax.data.sets import DeploymentSet, Groups, LabelledSet, Problem, Rows
 from asm_jax.training.devices import local_share
+from asm_jax.training.sampling import BagSampler
 
 supports = arrays(bool, st.tuples(st.integers(1, 5), st.integers(2, 5))).map(
     lambda seen: seen | (~seen.any(0) & (np.arange(len(seen)) == 0)[:, None])

@@ -1,18 +1,17 @@
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import configured, people, table_settings
+from helpers import configured, corners, run
 from scipy.special import softmax
 
-from asm_jax import experiment
-from asm_jax.balancing import clustering
 from asm_jax.data import sources
-from asm_jax.data.sets import LabelledSet
-from asm_jax.methods import METHODS, adversary, crm, dann, dfr, dro, gdro, george, lff, mim
+from asm_jax.methods import adversary, crm, dann, dfr, dro, gdro, george, lff, mim
 from asm_jax.models.trained import TrainedModel
-from asm_jax.training.loop import Trainer
-from asm_jax.training.state import AXIS
+from asm_jax.training.devices import AXIS
+from asm_jax.training.history import read_curves
 
 
 def test_dro_squares_the_excess_cost():
@@ -63,28 +62,48 @@ def test_dfr_weighs_groups_equally():
     np.testing.assert_allclose([np.diff(layer["kernel"][0])[0], np.diff(layer["bias"])[0]], [2, 0], atol=0.35)
 
 
-def test_ranking_statistics_by_hand():
-    codes = jnp.array([[[5.0, -4, 0], [-1, 2, 0.5], [3, 0, 1]]])
-    same = clustering.same_ranking(codes, 2)
-    assert same[0].tolist() == [[True, True, False], [True, True, False], [False, False, True]]
-    logits = jnp.log(jnp.array([[[0.75, 0.25]] * 3]))
-    assert clustering.pair_loss(logits, same)[0] == pytest.approx(-(5 * np.log(5 / 8) + 4 * np.log(3 / 8)) / 9)
+SHORTCUT = {"attribute": 2, "label": 0.6, "noise": 0.3}
+RARE_CLASS = {"attribute": 0, "label": 0.3, "noise": 0.3, "kept": ((1, 0.1), (1, 0.1))}
+RARE_GROUPS = {"attribute": 2, "label": 0.3, "noise": 0.1, "kept": ((1, 0.02), (0.02, 1))}
+UNBALANCED = {"bags.balanced": False, "held_out": 0}
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"asm"}))
-def test_every_baseline_learns_and_exports(method, tmp_path):
-    short = {"clustering.pretrain_steps": 100, "clustering.steps": 100} if method == "george" else {}
-    config = configured("table", table_settings(tmp_path) | {"method": method, "steps": 200, **short})
-    dataset, truth = sources.load(config), people(2000, 1)
-    hidden = LabelledSet(
-        dataset.problem.deployment.rows, (truth.income == "low").to_numpy(int), (truth.sex == "male").to_numpy(int)
-    )
-    experiment.fit(config, dataset.problem, Trainer(0), hidden if method == "dfr" else None).model.save(
-        tmp_path / "model"
-    )
-    model = TrainedModel.load(tmp_path)
-    found = experiment.score(model, dataset.test, dataset.problem)
-    assert model.oracle == (method == "dfr")
-    assert found["attribute_accuracy"]["male"] > 0.8
-    if method in ("crm", "self_training", "dfr"):
-        assert found["worst_group_accuracy"] > 0.7
+def trained(folder, data, method, settings):
+    return run(corners(**data), folder, {"method": method, "steps": 300, "report.baseline": False} | settings)
+
+
+@pytest.mark.parametrize(
+    ("method", "data", "settings", "own"),
+    [
+        ("crm", SHORTCUT, {}, {}),
+        ("self_training", SHORTCUT, {}, {}),
+        ("dfr", SHORTCUT, {}, {}),
+        ("george", SHORTCUT, {}, {"clustering.pretrain_steps": 200, "clustering.steps": 200}),
+        ("gdro", RARE_CLASS, UNBALANCED, {}),
+        ("lff", RARE_GROUPS, UNBALANCED | {"augment.dropout": 0, "optimiser.prior": 0, "steps": 125}, {"lff.q": 0.7}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_baseline_beats_erm_on_the_problem_that_it_is_for(method, data, settings, own):
+    found, plain = trained("own", data, method, settings | own), trained("erm", data, "erm", settings)
+    assert found["test"]["worst_group_accuracy"] > plain["test"]["worst_group_accuracy"] + 0.2
+    assert found["oracle"] == TrainedModel.load(Path("own")).oracle == (method == "dfr")
+
+
+def test_dro_stops_pushing_rows_that_are_under_its_threshold():
+    rows = sources.load(configured(corners())).test.rows
+    for method in ("dro", "erm"):
+        assert trained(method, {}, method, {"held_out": 0})["test"]["accuracy"] > 0.99
+    dro, erm = (TrainedModel.load(Path(method)).probabilities(rows).max(1).mean() for method in ("dro", "erm"))
+    assert np.exp(-0.3) < dro < 0.9 < 0.97 < erm
+
+
+@pytest.mark.parametrize(("method", "term", "weight"), [("mim", "attribute", 0.3), ("dann", "domain", 10.0)])
+def test_an_adversarial_baseline_learns_the_class_and_holds_its_adversary_back(method, term, weight):
+    # With a negligible weight the encoder is ERM's, while Adam still trains the adversary at full speed.
+    costs = []
+    for folder, strength in [("own", weight), ("erm", 1e-4)]:
+        found = trained(folder, SHORTCUT, method, {f"{method}.weight": strength, "optimiser.prior": 0})
+        assert found["test"]["attribute_accuracy"]["b"] > 0.9
+        costs.append(np.mean(list(read_curves(Path(folder, "tensorboard"))[method][term].values())[-10:]))
+    assert costs[0] > costs[1] + 0.05

@@ -1,19 +1,17 @@
 """Files written by earlier releases must open. Never regenerate those in ``format_1``."""
 
+import hashlib
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import configured, table_settings
+from helpers import run, saved_steps, table_settings, weights
 
-from asm_jax import SupportMatchingClassifier, experiment, workdir
-from asm_jax.data import sources
-from asm_jax.errors import UserError
-from asm_jax.models.trained import TrainedModel
+from asm_jax import SupportMatchingClassifier, config, train
 from asm_jax.training.checkpoints import Checkpoints
-from asm_jax.training.loop import Trainer
 
 FIRST = Path(__file__).parent / "format_1"
 SETTINGS = {"steps": 100, "likelihood.steps": 300, "encoder.widths": "8", "encoder.z_size": 4}
@@ -26,29 +24,53 @@ def test_a_model_of_the_first_format_still_opens():
     np.testing.assert_allclose(model.predict_proba(expected)[:, 0], expected.probability, atol=1e-5)
 
 
-def test_checkpoints_of_the_first_format_still_resume(tmp_path):
-    config = configured("table", table_settings(tmp_path) | SETTINGS)
-    with Checkpoints(shutil.copytree(FIRST / "checkpoints", tmp_path / "checkpoints")) as checkpoints:
-        trainer = Trainer(config.seed, checkpoints)
-        fitted = experiment.fit(config, (dataset := sources.load(config)).problem, trainer)
-    assert [outcome.steps_per_second for outcome in trainer.outcomes] == [None, None]
-    rows = dataset.test.rows
-    np.testing.assert_allclose(fitted.model.transform(rows), TrainedModel.load(FIRST).transform(rows), atol=1e-5)
+def first_release(folder, *parts):
+    """A work directory of format 1. Its run.json is what 0.2.0 writes for the run that made the other files."""
+    shutil.copytree(FIRST, folder, ignore=lambda place, names: set(names) - set(parts) if place == str(FIRST) else ())
+    shutil.copyfile(FIRST.with_name("format_1_run.json"), Path(folder, "run.json"))
+    return table_settings(Path()) | SETTINGS
 
 
-@pytest.mark.parametrize(("name", "folder"), [("adult", "adult-asm-0ac56c4e"), ("cmnist", "mnist-asm-6d58a2d5")])
-def test_a_command_finds_the_folder_that_the_first_release_gave_it(name, folder):
-    assert workdir.default_path(configured(name), "data", oracle=False).name == folder
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder): hashlib.sha256(path.read_bytes()).digest() for path in files}
 
 
-def test_a_folder_of_the_first_release_resumes_only_as_the_run_that_it_was(tmp_path):
-    config = configured("adult").to_dict()
-    del config["likelihood"]["warm_start"], config["likelihood"]["pseudo_labels"]
-    workdir.write_json(tmp_path / "run.json", {"format_version": 1, "data": "data", "config": config})
-    (tmp_path / "model").mkdir()
-    cold = configured("adult", {"likelihood.warm_start": False})
-    refusal = pytest.raises(UserError, match="warm_start was True and is False")
-    with refusal, workdir.claimed(tmp_path, cold, "data", oracle=False):
-        pass
-    with workdir.claimed(tmp_path, configured("adult"), "data", oracle=False):
-        assert (tmp_path / "config.json").exists()
+@pytest.mark.parametrize("parts", [("checkpoints", "model"), ("checkpoints",)], ids=["finished", "killed"])
+def test_a_folder_of_the_first_format_is_found_and_resumes_whatever_the_defaults_are_now(parts, monkeypatch):
+    settings = first_release("runs/table-asm-01234567", *parts) | {"report.baseline": False}
+    monkeypatch.setitem(config.TABLES, "likelihood", {"rows": 8, "warm_start": False})
+    monkeypatch.setitem(config.TABLES, "encoder", {"norm": "layer"})
+    for _ in ("migrated", "of today's format"):
+        train.main(["--config=table", *(f"--config.{key}={value}" for key, value in settings.items())])
+        (folder,) = Path("runs").iterdir()
+        assert json.loads((folder / "metrics.json").read_text())["timing"]["steps_per_second"] is None
+        for name, expected in weights(FIRST).items():
+            np.testing.assert_allclose(weights(folder)[name], expected, atol=1e-3, err_msg=name)
+    assert saved_steps(folder) == {"likelihood": 300, "matching": 100}
+    assert contents(FIRST / "checkpoints").items() <= contents(folder / "checkpoints").items()
+
+
+def test_a_folder_of_the_first_format_refuses_what_clashes_and_is_left_as_it_was(capsys):
+    settings = first_release("w", "checkpoints", "model")
+    before = contents("w")
+    for name, changes, cause in [
+        ("table", {"likelihood.warm_start": False}, "warm_start was True and is False"),
+        ("table", {"data.deployment": "test.csv"}, "input data has changed"),
+        ("digits", None, "it began from table"),
+    ]:
+        with pytest.raises(SystemExit, match="2"):
+            run(name, "w", settings | changes if changes else {})
+        assert cause in capsys.readouterr().err
+    assert contents("w") == before
+
+
+def test_a_checkpoint_of_a_stage_that_no_longer_exists_is_kept_and_loads():
+    settings = first_release("w", "checkpoints", "model")
+    listing = shutil.copytree("w/checkpoints/400", Path("w/checkpoints/500")) / "_CHECKPOINT_METADATA"
+    listing.write_text(listing.read_text().replace('"matching"', '"erm"'))
+    before = contents("w/checkpoints")
+    assert run("table", "w", settings)["erm"]
+    assert before.items() <= contents("w/checkpoints").items()
+    with Checkpoints(Path("w/checkpoints")) as checkpoints:
+        np.testing.assert_equal(checkpoints.read("erm"), checkpoints.read("matching"))

@@ -10,9 +10,9 @@ from PIL import Image
 
 from asm_jax import SupportMatchingClassifier, predict
 from asm_jax.data import sources
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files import pictures
 from asm_jax.data.files.pictures import decode_all
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.errors import UserError
 
 
@@ -30,7 +30,7 @@ def write_images(count):
         attribute, label = ["red", "green"][number % 2], ["flat", "tall"][number // 2 % 2]
         paths = [Path("deployment", f"{number:03}.{'png' if number % 3 else 'JPG'}")]
         if (attribute, label) != ("red", "tall"):
-            paths.append(Path("labelled", attribute, label, f"{number:03}.png"))
+            paths.append(Path("labelled", attribute, label, paths[0].name))
             listed.append((paths[-1], label, attribute))
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,12 +7,12 @@ import pytest
 from helpers import configured
 from PIL import Image
 
-from asm_jax.balancing.simple import confused
+from asm_jax.balancing.oracle import confused
+from asm_jax.core.bags import Membership
 from asm_jax.data import sources
-from asm_jax.data.bags import Membership
-from asm_jax.data.batches import BagSampler
 from asm_jax.data.benchmarks import nicopp, pacs
 from asm_jax.errors import UserError
+from asm_jax.training.sampling import BagSampler
 
 
 def picture(red, green):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from helpers import configured
 
-from asm_jax.data.encoding import CategoryColumn, ImageEncoding, NumberColumn, TableEncoding
-from asm_jax.models import losses
-from asm_jax.models.architecture import Architecture
-from asm_jax.models.augmentation import Augmentation
+from asm_jax.data.kinds.categories import CategoryColumn
+from asm_jax.data.kinds.images import ImageEncoding
+from asm_jax.data.kinds.numbers import NumberColumn
+from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.models.convolution import Conv
 from asm_jax.models.discriminator import ensemble
 from asm_jax.models.layers import Downsample
@@ -23,7 +23,9 @@ def randomised(module, x):
 
 @pytest.mark.parametrize("pooling", ["gated", "dot_product", "instance"])
 def test_a_verdict_ignores_the_order_of_its_bag_and_all_other_bags(pooling):
-    module = ensemble(2, pooling=pooling, row_widths=(8,), bag_widths=(8,), attention_size=4, activation="gelu")
+    module = ensemble(
+        dict(members=2, pooling=pooling, row_widths=(8,), bag_widths=(8,), attention_size=4, activation="gelu")
+    )
     z, order = rng.standard_normal((3, 7, 5), np.float32), rng.permutation(7)
     params, apply = randomised(module, z), jax.jit(module.apply)
     logits, weights = map(np.array, apply(params, z))
@@ -38,7 +40,9 @@ def test_a_verdict_ignores_the_order_of_its_bag_and_all_other_bags(pooling):
 
 
 def test_dot_product_attention_is_the_formula_of_the_paper():
-    module = ensemble(1, pooling="dot_product", row_widths=(), bag_widths=(), attention_size=4, activation="gelu")
+    module = ensemble(
+        dict(members=1, pooling="dot_product", row_widths=(), bag_widths=(), attention_size=4, activation="gelu")
+    )
     h = rng.standard_normal((1, 6, 5), np.float32)
     params = randomised(module, h)
     query, key = jax.tree.map(lambda leaf: leaf[0], params["params"]["DotProductAttention_0"]).values()
@@ -84,8 +88,8 @@ def test_the_published_convolutions_and_their_gradients_equal_xlas(scale, width)
 
 def test_a_batch_that_passes_in_pieces_gives_each_row_its_own_code():
     encoding, settings = ImageEncoding(8), configured("cmnist:paper", {"encoder.widths": "4"}).encoder
-    network = Network(Architecture.fitted(settings, encoding, 2, 2), encoding, 2, 2)
-    shapes = jax.eval_shape(lambda key: network.fresh(key, "encoder"), jax.random.key(0))
+    network = Network.of(settings, encoding, (2, 2))
+    shapes = jax.eval_shape(lambda key: network.fresh(key), jax.random.key(0))
     params = jax.tree.map(lambda leaf: rng.standard_normal(leaf.shape, np.float32) / 4, shapes)
     x, encode = rng.random((48, 8, 8, 3), np.float32), jax.jit(network.encode)
     np.testing.assert_allclose(np.array(encode(params, x).z)[1:], encode(params, x[1:]).z, atol=1e-4)
@@ -93,8 +97,8 @@ def test_a_batch_that_passes_in_pieces_gives_each_row_its_own_code():
 
 def test_the_published_digit_model_has_its_published_size():
     encoding = ImageEncoding(32)
-    network = Network(Architecture.fitted(configured("cmnist:paper").encoder.to_dict(), encoding, 2, 2), encoding, 2, 2)
-    shapes = jax.eval_shape(lambda key: network.fresh(key, "encoder", "decoder"), jax.random.key(0))
+    network = Network.of(configured("cmnist:paper").encoder, encoding, (2, 2))
+    shapes = jax.eval_shape(lambda key: network.fresh(key, "decoder"), jax.random.key(0))
     assert round(sum(leaf.size for leaf in jax.tree.leaves(shapes)) / 1e6, 2) == 1.02
 
 
@@ -105,21 +109,15 @@ def test_a_binarised_code_is_binary_and_passes_its_gradient():
     np.testing.assert_allclose(jax.grad(lambda x: binarise(x).sum())(logits), soft * (1 - soft), rtol=1e-5)
 
 
-def test_the_two_sides_of_the_matching_game():
-    labelled, deployment = jnp.log(jnp.array([1 / 3])), jnp.log(jnp.array([4.0]))
-    assert losses.discrimination(labelled, deployment)[0] == pytest.approx(-np.log(3 / 4) - np.log(4 / 5))
-    assert losses.matching(labelled, deployment)[0] == pytest.approx(-np.log(1 / 4) - np.log(1 / 5))
-
-
 def test_reconstruction_losses_by_hand():
     x, image = jnp.zeros((1, 2, 2, 3)), ImageEncoding(2)
-    assert losses.reconstruction(x + 0.5, x, image, "l1")[0] == 0.5
-    assert losses.reconstruction(x + 0.5, x, image, "l2")[0] == 0.25
+    assert image.reconstruction(x + 0.5, x, "l1")[0] == 0.5
+    assert image.reconstruction(x + 0.5, x, "l2")[0] == 0.25
     table = TableEncoding(
         (NumberColumn("n", 0, 1),), (CategoryColumn("c", ("a", "b")), CategoryColumn("d", tuple("xyz")))
     )
     output = jnp.array([[3.0, 0, 0, 0, 0, 0]] * 2)
-    found = losses.reconstruction(output, jnp.array([[1.0, 1, 2], [3, 0, -1]]), table)
+    found = table.reconstruction(output, jnp.array([[1.0, 1, 2], [3, 0, -1]]), "l2")
     np.testing.assert_allclose(found, [(4 + np.log(2) + np.log(3)) / 3, np.log(2) / 3], rtol=1e-5)
 
 
@@ -127,7 +125,6 @@ def test_augmentation_moves_pixels_and_keeps_their_colours():
     x = rng.integers(256, size=(2, 8, 8, 3), dtype=np.uint8)
     noise = np.full((2, 7), 0.5, np.float32)
     noise[0, 6], noise[1, 4] = 0, 1
-    moved = jax.jit(lambda *args: Augmentation(0.1, 0.25, flip=True)(*args, ImageEncoding(8)))(x, noise)
-    moved = np.rint(np.array(moved) * 255)
+    moved = jax.jit(lambda *args: ImageEncoding(8).augment(*args, {"warp": 0.1, "shift": 0.25, "flip": True}))(x, noise)
     np.testing.assert_array_equal(moved[0], x[0, :, ::-1])
     np.testing.assert_array_equal(moved[1, :-2], x[1, 2:])

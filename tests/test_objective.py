@@ -1,29 +1,30 @@
 from dataclasses import replace
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import configured, table_settings
+from helpers import configured, prepared, table_settings
 
-from asm_jax import experiment
-from asm_jax.balancing import SCHEMES
-from asm_jax.data import sources
-from asm_jax.data.sets import DeploymentSet
-from asm_jax.methods import support_matching
-from asm_jax.methods.matching_objective import Objective
-from asm_jax.training.job import Job
-from asm_jax.training.loop import Trainer
-from asm_jax.training.state import AXIS
+from asm_jax.methods import erm, support_matching
+from asm_jax.training.devices import AXIS
+from asm_jax.training.learner import Learner
+from asm_jax.training.loop import Trainer, initial_state
 
 
-def prepared(folder, **settings):
-    config = configured("table", {**table_settings(folder), "balancing": "none", **settings})
-    job = Job(config, sources.load(config).problem, Trainer(0))
-    stage = support_matching.stage(job, SCHEMES["none"].balance(job))
+def matching(folder, **settings):
+    """The game, the stage, its first state, and a step's batches."""
+    problem, balance, network, config = prepared(
+        configured("table", table_settings(folder) | {"balancing": "none"} | settings)
+    )
+    stage = support_matching.stage(problem, balance, network, config)
+    game = support_matching.game(
+        network, Learner.of(network, config, len(problem.labelled), config.steps), config, None
+    )
     batches = jax.tree.map(lambda leaf: leaf[:], stage.draw(np.random.default_rng(0), 2))
-    return Objective(job), job.trainer.initial_state(stage).replace(best=None), batches
+    return game, stage, initial_state(stage, 0).replace(best=None), batches
 
 
 def on_one_device(function, *inputs):
@@ -37,34 +38,34 @@ def same(first, second):
 
 @pytest.mark.parametrize("stop", [True, False])
 def test_the_stop_keeps_the_matching_gradient_from_deployment_rows(tmp_path, stop):
-    objective, state, (batch,) = prepared(tmp_path, stop_gradient=stop)
+    game, _, state, (batch,) = matching(tmp_path, stop_gradient=stop)
 
-    def matching(labelled, deployment):
+    def loss(labelled, deployment):
         rows = batch._replace(
             labelled=batch.labelled._replace(x=labelled), deployment=batch.deployment._replace(x=deployment)
         )
-        return objective.terms(state.params, rows)[0]["adversarial"]
+        return game.matching_loss(state.params["discriminator"], game.forward(state.params["network"], rows, None).z)
 
-    labelled, deployment = jax.jit(jax.grad(matching, (0, 1)))(batch.labelled.x, batch.deployment.x)
+    labelled, deployment = jax.jit(jax.grad(loss, (0, 1)))(batch.labelled.x, batch.deployment.x)
     assert np.any(labelled)
     assert np.any(deployment) != stop
 
 
 def test_each_player_leaves_the_other_alone(tmp_path):
-    objective, state, (batch,) = prepared(tmp_path)
-    after, (_, z) = on_one_device(objective.update_network, state, batch)
+    game, _, state, (batch,) = matching(tmp_path)
+    after, _, z = on_one_device(game.update_network, state, batch)
     assert same(after.params["discriminator"], state.params["discriminator"])
     assert not same(after.params["network"]["encoder"], state.params["network"]["encoder"])
-    after, _ = on_one_device(objective.update_discriminator, state, z)
+    after, _ = on_one_device(game.update_discriminator, state, z)
     assert same(after.params["network"], state.params["network"])
     assert not same(after.params["discriminator"], state.params["discriminator"])
 
 
 def test_the_discriminator_takes_several_updates_and_its_members_are_reset_one_by_one(tmp_path):
     settings = {"updates": 3, "fresh_bags": True, "members": 12, "reset_probability": 0.5}
-    objective, state, batches = prepared(tmp_path, **{f"discriminator.{key}": value for key, value in settings.items()})
+    _, stage, state, batches = matching(tmp_path, **{f"discriminator.{key}": value for key, value in settings.items()})
     assert len({batch.labelled.row.tobytes() for batch in batches}) == 4
-    after, _ = on_one_device(objective.step, state, batches)
+    after, _ = on_one_device(stage.step, state, batches)
     adam = after.optimisers["discriminator"][0]
     assert adam.count == 3
     reset = ~adam.nu["Dense_0"]["kernel"].any((1, 2))
@@ -76,38 +77,43 @@ def test_the_discriminator_takes_several_updates_and_its_members_are_reset_one_b
 
 
 def test_an_attribute_code_of_one_dimension_can_learn(tmp_path):
-    objective, _, (batch,) = prepared(tmp_path, **{"encoder.code_size": 1, "steps": 100})
-    job = objective.job
-    params = support_matching.train(job, SCHEMES["none"].balance(job)).params
-    assert jax.jit(objective.terms)(params, batch)[0]["attribute"] < 0.3
+    game, stage, _, (batch,) = matching(tmp_path, **{"encoder.code_size": 1, "steps": 100})
+    assert game.forward(Trainer(0).run(stage).network, batch, None).terms["attribute"] < 0.3
 
 
-@pytest.mark.parametrize("balancing", ["likelihood", "oracle"])
-def test_only_an_oracle_feels_scrambled_hidden_and_test_labels(real_data, balancing):
-    stages = {"likelihood.steps": 50, "likelihood.restarts": 0} if balancing == "likelihood" else {}
-    config = configured("acs", {"data.root": str(real_data), "steps": 25, "balancing": balancing, **stages})
-    dataset = sources.load(config)
-    assert set(vars(dataset.problem.deployment)) == {"rows", "attributes"} == set(DeploymentSet.__annotations__)
-    assert (dataset.problem.deployment.attributes == -1).all()
+def test_an_optimiser_starts_from_its_own_state(tmp_path):
+    _, stage, _, _ = matching(tmp_path)
+    state = initial_state(replace(stage, optimisers={"network": optax.inject_hyperparams(optax.sgd)(0.25)}), 0)
+    assert state.optimisers["network"].hyperparams["learning_rate"] == 0.25
 
-    def scrambled(rows):
-        return replace(rows, classes=np.roll(rows.classes, 1000), attributes=np.roll(rows.attributes, 2000))
 
-    def train(data):
-        return experiment.fit(config, data.problem, Trainer(0), experiment.hidden_labels(config, data)).model
+class Witness(nn.Module):
+    """Its statistics record what it was given, and the random numbers that it drew."""
 
-    first, second = (
-        train(dataset),
-        train(replace(dataset, hidden=scrambled(dataset.hidden), test=scrambled(dataset.test))),
-    )
-    assert first.oracle == (balancing == "oracle")
-    assert same(first.params, second.params) != first.oracle
+    @nn.compact
+    def __call__(self, x, train):
+        mean, draw = (self.variable("seen", name, jnp.zeros, ()) for name in ("mean", "draw"))
+        if train:
+            mine = jax.random.uniform(self.make_rng("dropout"))
+            mean.value, draw.value = x[:, 0].mean(), jnp.ptp(jax.lax.all_gather(mine, AXIS))
+        return x
+
+
+def test_an_encoders_statistics_are_pooled_over_devices_and_its_random_numbers_are_not_shared(tmp_path):
+    settings = {"method": "erm", "encoder.module": Witness(), "augment.dropout": 0.0}
+    problem, _, network, config = prepared(configured("table", table_settings(tmp_path) | settings))
+    stage = erm.stage("erm", problem, network, config)
+    bags = jax.tree.map(lambda leaf: leaf[:][:, None], stage.draw(np.random.default_rng(0), 2))
+    step, state = jax.jit(jax.vmap(stage.step, (None, 0), axis_name=AXIS)), initial_state(stage, 0).replace(best=None)
+    first, second = (step(state.replace(step=n), bags)[0].params["network"]["statistics"]["seen"] for n in range(2))
+    np.testing.assert_allclose(first["mean"], bags.x[..., 0].mean(), rtol=1e-4)
+    assert 0 < first["draw"][0] != second["draw"][0]
 
 
 def moments_after_a_step(folder, **settings):
     """Adam's first moments are the gradient, scaled."""
-    objective, state, batches = prepared(folder, **{"optimiser.clip": 0.0, **settings})
-    after, metrics = on_one_device(objective.step, state, batches)
+    _, stage, state, batches = matching(folder, **{"optimiser.clip": 0.0, **settings})
+    after, metrics = on_one_device(stage.step, state, batches)
     assert {leaf.dtype for leaf in jax.tree.leaves((after.params, metrics))} == {np.dtype("float32")}
     return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(optax.tree.get(after.optimisers["network"], "mu"))])
 

@@ -1,17 +1,16 @@
-"""Choosing between fits of the cell model, and guiding a restart."""
+"""Choosing between fits of the group model, and guiding a restart."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import configured, failed_checks, people, run, table_settings, without_rich_women
+from helpers import configured, failed_checks, people, prepared, run, saved_steps, table_settings, without_rich_women
 from hypothesis import given
 from hypothesis import strategies as st
 
 from asm_jax.balancing import likelihood, splitting
 from asm_jax.data import sources
-from asm_jax.training.job import Job
+from asm_jax.data.kinds.images import outlines
 from asm_jax.training.loop import Trainer
 
 
@@ -21,16 +20,17 @@ def no_purple_labels(root, settings):
 
 
 def test_a_restart_splits_the_groups_that_the_first_attempt_merged(real_data):
-    small = {"encoder.colour_blind": False, "encoder.widths": "8,16", "likelihood.steps": 400, "likelihood.rows": 32}
+    small = {"encoder.widths": "8,16", "likelihood.steps": 400, "likelihood.rows": 32}
     ablated = {"likelihood.pseudo_labels": False, "likelihood.warm_start": False}
     config, dataset = no_purple_labels(real_data, small | ablated)
-    balance = likelihood.balance(Job(config, dataset.problem, Trainer(config.seed)))
+    problem, _, network, _ = prepared(config)
+    balance = likelihood.balance(problem, network, Trainer(config.seed), config)
     assert balance.chosen_stage == "likelihood restart 1"
     assert (balance.membership.likeliest == dataset.problem.groups.of(dataset.hidden)).mean() > 0.95
     assert not (balance.teaches_classes or balance.warm)
 
 
-def test_a_value_without_labels_is_given_no_class_that_it_lacks_and_the_guide_is_saved_apart(tmp_path):
+def test_a_value_without_labels_is_given_no_class_that_it_lacks_and_erm_gets_the_restarts_steps_too(tmp_path):
     labelled, deployment, test = (
         rows.assign(size=rows["size"] + 3 * (rows.income == "high"))
         for rows in (without_rich_women(people(2000, seed)) for seed in range(3))
@@ -38,12 +38,12 @@ def test_a_value_without_labels_is_given_no_class_that_it_lacks_and_the_guide_is
     settings = table_settings(
         tmp_path, labelled.query("sex == 'male'"), deployment.drop(columns=["sex", "income"]), test
     )
-    settings |= {"steps": 100, "likelihood.steps": 900, "likelihood.restarts": 1, "report.baseline": False}
+    settings |= {"steps": 100, "likelihood.steps": 900, "likelihood.restarts": 1}
     summary = run("table", "w", settings | {"data.unlabelled_attributes": "female"})
     assert summary["test"]["robust_accuracy"] > 0.97
     assert "female:high" in failed_checks(summary)["groups_found"]
-    saved = {str(path.parent.relative_to("w/checkpoints")) for path in Path("w").rglob("_CHECKPOINT_METADATA")}
-    assert saved == {"900", "likelihood_restart_1_guide/900", "1800", "1900"}
+    stages = dict.fromkeys(["likelihood", "likelihood-restart-1-guide", "likelihood-restart-1"], 900)
+    assert saved_steps("w") == stages | {"matching": 100, "baseline": 2800}
 
 
 def test_one_class_is_not_split_into_two(real_data):
@@ -63,7 +63,7 @@ def test_one_class_is_not_split_into_two(real_data):
 def test_outlines_ignore_the_colour_of_ink_and_ground(size, seed):
     ink = np.random.default_rng(seed).integers(128, size=(2, size, size, 1), dtype=np.uint8)
     purple, on_white = ink * np.uint8([2, 0, 2]), 255 - ink.repeat(3, -1)
-    np.testing.assert_allclose(splitting.outlines(purple), splitting.outlines(on_white), atol=1e-4)
+    np.testing.assert_allclose(outlines(purple), outlines(on_white), atol=1e-4)
 
 
 def test_a_guided_restart_wins_a_tie_but_not_by_losing_more_groups():

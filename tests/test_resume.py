@@ -1,41 +1,36 @@
 import signal
 import socket
-import time
 from pathlib import Path
 
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
-from helpers import QUICK, finish, people, results, run, start, table_settings, weights
+from helpers import QUICK, finish, results, run, saved_steps, signal_after, start, table_settings, weights
+
+from asm_jax.training.checkpoints import Checkpoints
 
 SHORT = {**QUICK, "report.baseline": False}
-
-
-def saved_steps(workdir):
-    return sorted(int(path.name) for path in Path(workdir, "checkpoints").glob("*") if path.name.isdecimal())
-
-
-def signal_after(process, workdir, step, number):
-    while max(saved_steps(workdir), default=0) <= step:
-        assert process.poll() is None, process.stdout.read()
-        time.sleep(0.005)
-    process.send_signal(number)
 
 
 def test_a_run_killed_in_each_stage_ends_like_an_unbroken_one(tmp_path):
     settings = {**table_settings(tmp_path), **SHORT, "steps": 600, "likelihood.steps": 600}
     unbroken = run("table", "unbroken", settings)
     assert unbroken["resumed_from_step"] == 0
-    assert saved_steps("unbroken") == [600, 1200]
+    assert saved_steps("unbroken") == {"likelihood": 600, "matching": 600}
+    assert len(list(Path("unbroken").glob("checkpoints/*/*"))) == 2
 
     settings["checkpoint_every"] = 50
-    for stage_start, number, code in [(0, signal.SIGKILL, -9), (600, signal.SIGKILL, -9), (600, signal.SIGTERM, 143)]:
+    for stage, number, code in [
+        ("likelihood", signal.SIGKILL, -9),
+        ("matching", signal.SIGKILL, -9),
+        ("matching", signal.SIGTERM, 143),
+    ]:
         process = start("table", "broken", settings)
-        signal_after(process, "broken", max([stage_start, *saved_steps("broken")]), number)
+        signal_after(process, "broken", stage, number)
         output = finish(process, code)
-        assert stage_start < saved_steps("broken")[-1] < stage_start + 600
-    assert f"Stopped on request at step {saved_steps('broken')[-1]}" in output
-    reached = saved_steps("broken")[-1]
+        assert saved_steps("broken")[stage] < 600
+    reached = sum(saved_steps("broken").values())
+    assert f"Stopped on request at step {reached}" in output
     resumed = run("table", "broken", settings)
     assert resumed["resumed_from_step"] == reached
     assert (resumed["test"], resumed["selection"]) == (unbroken["test"], unbroken["selection"])
@@ -50,15 +45,14 @@ def test_four_devices_give_the_update_of_one(tmp_path):
     run("table", "one", settings)
     finish(four)
     assert saved_steps("four") == saved_steps("one")
-    for step in saved_steps("one"):
-        first, second = (
-            ocp.StandardCheckpointer().restore(tmp_path / name / f"checkpoints/{step}") for name in ("one", "four")
-        )
+    for stage in saved_steps("one"):
+        with Checkpoints(Path("one/checkpoints")) as one, Checkpoints(Path("four/checkpoints")) as four:
+            first, second = one.read(stage), four.read(stage)
         moments = [name for name in first if ":mu:" in name and "kernel" in name]
         assert sum(np.abs(first[name]).max() > 1e-3 for name in moments) >= 2
         for name in moments:
             np.testing.assert_allclose(second[name], first[name], rtol=1e-2, atol=1e-5, err_msg=name)
-    assert run("table", "four", settings)["resumed_from_step"] == saved_steps("one")[-1]
+    assert run("table", "four", settings)["resumed_from_step"] == sum(saved_steps("one").values())
 
 
 def test_two_processes_match_two_devices_and_resume_after_one_is_killed(tmp_path):
@@ -72,7 +66,7 @@ def test_two_processes_match_two_devices_and_resume_after_one_is_killed(tmp_path
         return [start("table", "pair", settings, *flags, f"--process-id={number}", **cpu) for number in range(2)]
 
     first, second = pair()
-    signal_after(second, "pair", 0, signal.SIGKILL)
+    signal_after(second, "pair", "gdro", signal.SIGKILL)
     first.kill()  # as a scheduler does when one task of a job dies
     finish(first, -9), finish(second, -9)
     first, second = pair()
@@ -88,7 +82,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tmp_path,
     with pytest.raises(SystemExit, match="1"):
         run("table", "w", {**table_settings(tmp_path), **SHORT, "optimiser.learning_rate": 1e30})
     assert "Non-finite loss at step 2 of the matching stage" in capsys.readouterr().err
-    assert saved_steps("w") == [300]
+    assert saved_steps("w") == {"likelihood": 300}
     assert not Path("w/model").exists()
 
 
@@ -106,26 +100,5 @@ def test_a_failed_save_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, cap
         with pytest.raises(SystemExit, match="1"):
             run("table", "w", settings)
     assert "Could not save a checkpoint" in capsys.readouterr().err
-    assert saved_steps("w") == [100]
+    assert saved_steps("w") == {"likelihood": 100}
     assert run("table", "w", settings)["resumed_from_step"] == 100
-
-
-def test_a_used_directory_refuses_another_config_or_other_data(tmp_path, capsys):
-    settings = {**table_settings(tmp_path), "method": "erm", "steps": 100}
-    before = run("table", "w", settings)
-    with pytest.raises(SystemExit, match="2"):
-        run("table", "w", {**settings, "seed": 1})
-    assert "seed was 0 and is 1" in capsys.readouterr().err
-    table_settings(tmp_path, deployment=people(2000, 9))
-    with pytest.raises(SystemExit, match="2"):
-        run("table", "w", settings)
-    assert "input data has changed" in capsys.readouterr().err
-    assert results("w") == before
-
-
-def test_a_directory_with_someone_elses_files_is_refused(tmp_path, capsys):
-    Path("metrics.json").write_text("mine")
-    with pytest.raises(SystemExit, match="2"):
-        run("table", tmp_path, table_settings(tmp_path))
-    assert "would overwrite" in capsys.readouterr().err
-    assert Path("metrics.json").read_text() == "mine"

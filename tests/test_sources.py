@@ -68,8 +68,8 @@ def test_coloured_mnist_is_thinned_and_painted_as_published(real_data):
     assert np.unique(purple.reshape(-1, 3), axis=0).tolist() == [[0, 0, 0], [255, 0, 255]]
 
 
-def test_a_cut_idx_file_is_named(real_data, tmp_path):
-    shutil.copytree(real_data / "mnist", tmp_path / "mnist", copy_function=shutil.copyfile)
+def test_a_cut_idx_file_is_named(generated_data, tmp_path):
+    shutil.copytree(generated_data / "mnist", tmp_path / "mnist", copy_function=shutil.copyfile)
     path = tmp_path / "mnist" / "train-images-idx3-ubyte.gz"
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(UserError, match=r"train-images-idx3-ubyte\.gz is not a whole"):

@@ -1,22 +1,25 @@
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from asm_jax import config
+from asm_jax.balancing import diagnosis, likelihood
 from benchmarks import study
 from benchmarks.measure import LINEAR_ORACLE, measure
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.studies import STUDIES, Study
 
 
-def test_a_study_shows_failures_and_skips_finished_runs(real_data, monkeypatch, capsys):
-    monkeypatch.setenv("ASM_JAX_DATA", str(real_data))
+def test_a_study_shows_failures_and_skips_finished_runs(generated_data, monkeypatch, capsys):
+    monkeypatch.setenv("ASM_JAX_DATA", str(generated_data))
     variants = {"linear": LINEAR_ORACLE, "broken": {"steps": 0}}
     monkeypatch.setitem(STUDIES, "small", Study(("acs_employed_by_sex",), variants, ("group_mean",)))
     study.main(["small", "--seeds=2", "--out=."])
     table = Path("small.md").read_text()
-    assert "| linear (oracle) | 2 | 0.7" in table
+    assert "| linear (oracle) | 2 | 0." in table
     assert "| broken | 0, 2 failed |" in table
     assert len(pd.read_csv("small.csv")) == 4
     assert Path("small.png").read_bytes().startswith(b"\x89PNG")
@@ -28,14 +31,27 @@ def test_a_study_shows_failures_and_skips_finished_runs(real_data, monkeypatch, 
     assert "linear 0:" in capsys.readouterr().out
 
 
-def test_a_shared_first_stage_changes_no_result(real_data, monkeypatch):
-    monkeypatch.setenv("ASM_JAX_DATA", str(real_data))
+def test_a_shared_first_stage_changes_no_result(generated_data, monkeypatch):
+    monkeypatch.setenv("ASM_JAX_DATA", str(generated_data))
     short, shared, alone = {"steps": 25, "likelihood.steps": 50, "likelihood.restarts": 0}, {}, {}
     measure(SCENARIOS["acs"], short, 0, shared)
     first_stages = dict(shared)
     results = [measure(SCENARIOS["acs"], short | {"loss.classes": 0.5}, 0, memory) for memory in (shared, alone)]
     assert first_stages and all(shared[key] is first_stages[key] for key in shared)
     assert results[0] | {"seconds": 0} == results[1] | {"seconds": 0}
+
+
+def test_a_baseline_gets_as_many_steps_as_the_default_took_with_its_restarts(generated_data, monkeypatch):
+    monkeypatch.setenv("ASM_JAX_DATA", str(generated_data))
+    monkeypatch.setattr(diagnosis, "VANISHED", 2.0)  # every attempt is restarted
+    monkeypatch.setattr(diagnosis, "REVEALING_AUC", 0.0)
+    monkeypatch.setattr(likelihood, "SIGN_OF_DRIFT", np.inf)
+    monkeypatch.setattr(likelihood, "choose", lambda attempts, _: replace(attempts[0], vanished=np.zeros((2, 2), bool)))
+    monkeypatch.setitem(config.TABLES, "steps", 25)
+    monkeypatch.setitem(config.TABLES, "likelihood", {"steps": 50})
+    memory = {}
+    ours, erm = (measure(SCENARIOS["acs"], {"method": method}, 0, memory)["steps"] for method in ("asm", "erm"))
+    assert ours == erm > 75
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -5,11 +5,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from asm_jax.balancing.result import Check
-from asm_jax.data.bags import Membership, Pools
-from asm_jax.data.encoding import Encoding, ImageEncoding
+from asm_jax.balancing.scheme import Check
+from asm_jax.core.bags import Membership, Pools
 from asm_jax.data.sets import Groups, LabelledSet, Problem
-from asm_jax.data.splits import draw_per_group
 
 VANISHED, DOUBTFUL = 0.03, 0.15
 """Below these fractions of an equal share, a group is dropped, or has to show evidence of itself."""
@@ -17,8 +15,6 @@ STANDARD_ERRORS = 3.5
 SCARCE_ROWS, SCARCE_SHARE = 50, 0.05
 """A group is scarce below both this count and this share of its class's largest group."""
 DRAWS = 2**13
-COMMON_CATEGORIES = 32
-COLOUR_ROWS = 100
 REVEALING_AUC = 0.7
 
 
@@ -64,21 +60,6 @@ def classes_predicted(predictions: Int[np.ndarray, " rows"], groups: Groups) -> 
         message = f"The model predicts the class {groups.classes[predictions[0]]} for every deployment row."
         return Check("classes_predicted", False, message)
     return Check("classes_predicted", True, "The model predicts more than one class for the deployment set.")
-
-
-def colour_is_the_attribute(problem: Problem, rng: np.random.Generator) -> bool:
-    """Whether an image's average hue gives away its attribute value; assumed if a value has no labels."""
-    if not isinstance(problem.encoding, ImageEncoding):
-        return False
-    if (problem.groups.possible.any(1) & ~problem.seen.any(1)).any():
-        return True
-    labelled = problem.labelled
-    sample = labelled.subset(draw_per_group(labelled.attributes, np.full(len(problem.seen), COLOUR_ROWS), rng))
-    colours = sample.rows[:].mean((1, 2))
-    hues = colours / (colours.sum(1, keepdims=True) + 1e-6)
-    values = np.unique(sample.attributes)
-    centres = np.stack([hues[sample.attributes == value].mean(0) for value in values])
-    return bool((values[((hues[:, None] - centres[None]) ** 2).sum(-1).argmin(1)] == sample.attributes).mean() > 0.9)
 
 
 def rare(membership: Membership, groups: Groups, limit: float) -> Bool[np.ndarray, "attributes classes"]:
@@ -129,9 +110,7 @@ def drift(problem: Problem, membership: Membership, rng: np.random.Generator) ->
     summaries, variance = [], 0.0
     for rows, members in ((problem.labelled.rows, labelled), (problem.deployment.rows, membership)):
         drawn, repeats = np.unique(Pools(members).draw(slots, rng), return_counts=True)
-        pieces = [
-            _summary(rows.take(piece), problem.encoding) for piece in np.array_split(drawn, len(drawn) // 512 + 1)
-        ]
+        pieces = [problem.encoding.summary(rows.take(piece)) for piece in np.array_split(drawn, len(drawn) // 512 + 1)]
         values, labels = np.concatenate([piece[0] for piece in pieces]), pieces[0][1]
         mean = np.average(values, 0, repeats)
         summaries.append((mean, np.average((values - mean) ** 2, 0, repeats)))
@@ -139,20 +118,3 @@ def drift(problem: Problem, membership: Membership, rng: np.random.Generator) ->
     (first, first_spread), (second, second_spread) = summaries
     gaps = np.abs(first - second) / np.sqrt((first_spread + second_spread) / 2 + 1e-4)
     return float(gaps.max() - STANDARD_ERRORS * np.sqrt(variance)), f"most of all in {labels[gaps.argmax()]}"
-
-
-def _summary(x: np.ndarray, encoding: Encoding) -> tuple[Float[np.ndarray, "rows features"], list[str]]:
-    if isinstance(encoding, ImageEncoding):
-        pixels = x.reshape(len(x), -1, encoding.channels).astype(np.float32) / 255
-        edges = np.abs(np.diff(pixels.mean(2), axis=1)).mean(1)
-        features = [pixels.mean((1, 2)), pixels.min((1, 2)), pixels.max((1, 2)), pixels.std((1, 2)), edges]
-        labels = ["brightness", "black level", "white level", "contrast", "sharpness"]
-        return np.column_stack([*features, pixels.mean(1)]), labels + ["colour"] * encoding.channels
-    count = len(encoding.numbers)
-    columns = [x[:, :count], np.abs(x[:, :count])]
-    labels = [f"column {column.name}" for column in encoding.numbers] * 2
-    for position, column in enumerate(encoding.categoricals, count):
-        codes = np.arange(len(column.categories))[:COMMON_CATEGORIES]
-        columns.append(x[:, position, None] == codes[None])
-        labels += [f"column {column.name}"] * len(codes)
-    return np.concatenate(columns, 1), labels

@@ -1,19 +1,22 @@
-"""Likelihood balancing: fit the cell model, and draw deployment bags from its posterior."""
+"""Likelihood balancing: fit the group model, and draw deployment bags from its posterior."""
 
 import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Int
+from ml_collections import ConfigDict
 
 from asm_jax.balancing import diagnosis, splitting
-from asm_jax.balancing.cell_training import stage
-from asm_jax.balancing.cells import CellModel
-from asm_jax.balancing.result import Balance, Check, teaches_classes
-from asm_jax.data.bags import Membership
+from asm_jax.balancing.group_model import GroupModel
+from asm_jax.balancing.group_training import stage
+from asm_jax.balancing.scheme import Balance, Check, Scheme, teaches_classes
+from asm_jax.core.bags import Membership
 from asm_jax.data.batches import generator
 from asm_jax.data.sets import DeploymentSet, Problem
-from asm_jax.training.job import Job
+from asm_jax.models.network import Network
+from asm_jax.training.loop import Trainer
+from asm_jax.training.sampling import Part, hold_out
 from asm_jax.training.stage import Outcome, Stage
 
 SIGN_OF_DRIFT, DRIFT = 0.015, 0.1
@@ -21,6 +24,16 @@ SIGN_OF_DRIFT, DRIFT = 0.015, 0.1
 AS_LIKELY, CLEARLY_LIKELIER = 0.03, 0.15
 MEMORISED = 0.35
 """Held-out rows are this many nats less likely than training rows."""
+SETTINGS = {
+    "steps": 900,
+    "rows": 64,
+    "learning_rate": 3e-3,
+    "restarts": 2,
+    "parsimony": 0.03,
+    "sharpness": 0.2,
+    "pseudo_labels": True,
+    "warm_start": True,
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +46,8 @@ class Attempt:
     attribute_shows: bool
 
 
-def attempt(job: Job, model: CellModel, training: Stage) -> Attempt:
-    problem, outcome = job.problem, job.trainer.run(training)
+def attempt(model: GroupModel, outcome: Outcome, problem: Problem, held_out: Part) -> Attempt:
     membership = model.posterior(outcome.network, problem.deployment)
-    held_out = job.parts[1 if job.config.held_out else 0]
     labelled = held_out.problem.labelled
     guesses = model.posterior(outcome.network, DeploymentSet.of(labelled.rows))
     unproven = diagnosis.unproven(
@@ -48,56 +59,58 @@ def attempt(job: Job, model: CellModel, training: Stage) -> Attempt:
     return Attempt(outcome, outcome.score or 0.0, membership, vanished, doubtful, shows)
 
 
-def balance(job: Job) -> Balance:
+def balance(problem: Problem, network: Network, trainer: Trainer, config: ConfigDict) -> Balance:
     """The contrast between the sets is trusted unless it is not needed, is memorised, or comes from drift."""
-    problem = job.problem
-    model = CellModel(job.network, problem.seen, problem.groups.possible)
-
+    model = GroupModel(network, problem.seen, problem.groups.possible)
+    training_rows, held_out = hold_out(problem, config.held_out, config.seed)
     cautious = replace(model, contrasts_sets=False)
     # Missing groups of different classes can merge, under either class, and chance alone seldom parts them.
     guides_restarts = bool(problem.missing.any(0).sum() > 1)
 
+    def fit(model: GroupModel, training: Stage) -> Attempt:
+        return attempt(model, trainer.run(training), problem, held_out or training_rows)
+
     @functools.cache
     def from_labels_alone() -> Attempt:
-        return attempt(job, cautious, stage(job, cautious, "likelihood without contrast"))
+        return fit(cautious, stage("likelihood without contrast", cautious, problem, config))
 
     def classes_from_labels_alone(name: str) -> Int[np.ndarray, " rows"]:
-        outcome = job.trainer.run_aside(stage(job, cautious, f"{name} guide"))
-        return cautious.posterior(outcome.network, problem.deployment).likeliest % job.network.classes
+        outcome = trainer.run(stage(f"{name} guide", cautious, problem, config))
+        return cautious.posterior(outcome.network, problem.deployment).likeliest % network.classes
 
     def drift(tried: Attempt) -> tuple[float, str]:
-        return diagnosis.drift(problem, tried.membership, generator(job.config.seed, "drift"))
+        return diagnosis.drift(problem, tried.membership, generator(config.seed, "drift"))
 
     def again(last: Attempt, name: str) -> Stage:
         if not guides_restarts:
             return replace(training, name=name)
-        guesses = splitting.guess_classes(problem, last.membership.likeliest, generator(job.config.seed, name))
+        guesses = splitting.guess_classes(problem, last.membership.likeliest, generator(config.seed, name))
         if (guesses == splitting.NO_GUESS).all():
             guesses = classes_from_labels_alone(name)
-        return stage(job, model, name, guesses)
+        return stage(name, model, problem, config, guesses)
 
-    training = stage(job, model, "likelihood")
-    contrasting = best = attempt(job, model, training) if problem.missing.any() else None
+    training = stage("likelihood", model, problem, config)
+    contrasting = best = fit(model, training) if problem.missing.any() else None
     if best is None:
         best = from_labels_alone()
-    elif training.judge and best.score - job.trainer.score(training, best.outcome.params, training.draw) > MEMORISED:
-        best = after_memorising(best, from_labels_alone(), pretrained=bool(job.config.encoder.backbone))
+    elif training.judge and best.score - trainer.score(training, best.outcome.params, training.draw) > MEMORISED:
+        best = after_memorising(best, from_labels_alone(), pretrained=bool(config.encoder.backbone))
 
     gap, where = drift(best)
     if SIGN_OF_DRIFT < gap <= DRIFT:  # the contrast can hide most of a drift by calling it a missing group
         gap, where = drift(from_labels_alone())
     attempts = [from_labels_alone() if gap > DRIFT else best]
     if attempts[0] is contrasting:
-        for restart in range(1, job.config.likelihood.restarts + 1):
+        for restart in range(1, config.likelihood.restarts + 1):
             if attempts[-1].vanished.any() and attempts[-1].attribute_shows:
-                attempts.append(attempt(job, model, again(attempts[-1], f"likelihood restart {restart}")))
+                attempts.append(fit(model, again(attempts[-1], f"likelihood restart {restart}")))
     best = choose(attempts, guides_restarts)
     return Balance(
         wanted=problem.groups.possible & (problem.seen | ~best.vanished),
         membership=best.membership.restricted(~best.vanished.ravel()),
         by_group=True,
-        teaches_classes=teaches_classes(job.config),
-        warm=best.outcome.network if job.config.likelihood.warm_start else {},
+        teaches_classes=teaches_classes(config),
+        warm=best.outcome.network if config.likelihood.warm_start else {},
         checks=(
             _drift_check(gap > DRIFT, where),
             _collapse_check(problem, best, len(attempts) - 1),
@@ -156,3 +169,6 @@ def _attribute_check(best: Attempt) -> Check:
         "The inputs barely reveal the attribute. That does the classifier little harm, but the estimate of how a "
         "class divides between attribute values is unreliable.",
     )
+
+
+SCHEME = Scheme(balance, {"likelihood": SETTINGS}, prepare=diagnosis.without_scarce_groups)

@@ -1,32 +1,22 @@
-"""Split missing groups of images that the cell model has merged, to guide a restart.
+"""Split missing groups that the group model has merged, to guide a restart.
 
 The likelihood barely depends on how rows divide between the missing groups. As in GEORGE, the inputs' own clusters
 can decide; here they count only if they differ as the labelled classes do.
 """
 
-import numpy as np
-from jaxtyping import Float, Int, UInt8
+from collections.abc import Callable
 
-from asm_jax.data.encoding import ImageEncoding
+import numpy as np
+from jaxtyping import Float, Int
+
 from asm_jax.data.sets import Problem
 from asm_jax.data.splits import draw_per_group
 from asm_jax.models.rowwise import map_rows
 
 NO_GUESS = -1
-GRID = 12
 ROWS_A_GROUP = 500
 RESEMBLANCE = 2 / 3
 """The least cosine between a cluster's offset and its class's. No split of one MNIST digit resembles a pair so well."""
-
-
-def outlines(x: UInt8[np.ndarray, "rows size size channels"]) -> Float[np.ndarray, "rows cells"]:
-    """Where the edges are, coarsely: the same for a shape in any colour, on any plain ground."""
-    pixels = x.astype(np.float32)
-    corner = pixels[:, :-1, :-1]
-    edges = np.hypot(pixels[:, 1:, :-1] - corner, pixels[:, :-1, 1:] - corner).sum(-1)
-    starts = np.unique(np.arange(GRID) * edges.shape[1] // GRID)
-    cells = np.add.reduceat(np.add.reduceat(edges, starts, 1), starts, 2).reshape(len(x), -1)
-    return _unit(cells - cells.mean(1, keepdims=True))
 
 
 def guess_classes(
@@ -35,20 +25,22 @@ def guess_classes(
     """A class, or NO_GUESS, for each deployment row whose likeliest group is a missing one."""
     guesses = np.full(len(likeliest), NO_GUESS)
     classes, rows = np.flatnonzero(problem.missing.any(0)), np.flatnonzero(problem.missing.flat[likeliest])
-    if not isinstance(problem.encoding, ImageEncoding) or len(rows) < len(classes):
+    if not (outlines := problem.encoding.outlines) or len(rows) < len(classes):
         return guesses
     from sklearn.cluster import KMeans
 
     # In float32, the order in which threads add up could move a row, and a resumed run would differ.
-    cells = map_rows(outlines, problem.deployment.rows.subset(rows)).astype(float)
-    expected = _centred(_class_looks(problem, rng)[classes])
-    clusters = KMeans(len(classes), init=cells.mean(0) + expected, n_init=1, random_state=0).fit(cells)
+    looks = map_rows(outlines, problem.deployment.rows.subset(rows)).astype(float)
+    expected = _centred(_class_looks(problem, outlines, rng)[classes])
+    clusters = KMeans(len(classes), init=looks.mean(0) + expected, n_init=1, random_state=0).fit(looks)
     resemblance = (_unit(_centred(clusters.cluster_centers_)) * _unit(expected)).sum(1)
     guesses[rows] = np.where(resemblance > RESEMBLANCE, classes, NO_GUESS)[clusters.labels_]
     return guesses
 
 
-def _class_looks(problem: Problem, rng: np.random.Generator) -> Float[np.ndarray, "classes cells"]:
+def _class_looks(
+    problem: Problem, outlines: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+) -> Float[np.ndarray, "classes features"]:
     """The classes' part of the labelled outlines, fitted as a class's look plus an attribute value's."""
     groups, (attributes, classes) = problem.groups, problem.groups.shape
     sample = problem.labelled.subset(
@@ -58,9 +50,9 @@ def _class_looks(problem: Problem, rng: np.random.Generator) -> Float[np.ndarray
     return np.linalg.lstsq(design, map_rows(outlines, sample.rows))[0][:classes]
 
 
-def _centred(vectors: Float[np.ndarray, "rows cells"]) -> Float[np.ndarray, "rows cells"]:
+def _centred(vectors: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "rows features"]:
     return vectors - vectors.mean(0)
 
 
-def _unit(vectors: Float[np.ndarray, "rows cells"]) -> Float[np.ndarray, "rows cells"]:
+def _unit(vectors: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "rows features"]:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from asm_jax.data.encoding import TableEncoding
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds import categories, dates, identifiers, numbers
 from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.numbers import NumberColumn
+from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.names import name_key, some
 from asm_jax.errors import UserError
 

@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from asm_jax.data.columns import together
-from asm_jax.data.encoding import TableEncoding, row_shape
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds import categories, dates, numbers
 from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.numbers import NumberColumn, Values
+from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.names import some
 from asm_jax.errors import UserError
 
@@ -77,7 +77,7 @@ class Reader:
         self._origin = table.origin
         self._notices |= dict.fromkeys(table.notices)
         self._require_columns(table)
-        encoded = np.empty((*row_shape(self.encoding), len(table)), np.float32)
+        encoded = np.empty((*self.encoding.shape, len(table)), np.float32)
         blanks = iter(encoded[len(self.encoding.numbers) + len(self.encoding.categoricals) :])
         inputs, refusals = iter(encoded), []
         for _, parts in itertools.groupby(self.encoding.numbers, lambda column: column.name):

@@ -147,6 +147,8 @@ class Dataset:
     hidden: LabelledSet | None = None
     """The deployment rows with their true labels, on benchmark data."""
     notices: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()
+    """Every column that the user's labelled table offers, whether or not it became an input."""
     row_name: Callable[[int], str] = lambda row: f"row {row + 1}"
     """What the user calls a deployment row."""
     row_cells: Callable[[int], dict[str, Any]] = lambda row: {}

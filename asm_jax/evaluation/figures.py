@@ -1,13 +1,10 @@
 """The numbers behind the report's figures. The template draws them as SVG."""
 
-import base64
-import io
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
-from PIL import Image
+from jaxtyping import Float, Int
 
 CURVE_POINTS = 120
 
@@ -33,11 +30,3 @@ def scatter(
 
 def _unit(values: Float[np.ndarray, " points"]) -> Float[np.ndarray, " points"]:
     return (values - values.min()) / np.ptp(values) if np.ptp(values) else np.full(len(values), 0.5)
-
-
-def picture(image: UInt8[np.ndarray, "size size 3"] | Float[np.ndarray, "size size 3"]) -> str:
-    """The image as a data URL."""
-    pixels = image if image.dtype == np.uint8 else np.rint(np.clip(image, 0, 1) * 255).astype(np.uint8)
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "png")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

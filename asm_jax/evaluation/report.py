@@ -8,8 +8,7 @@ import jinja2
 import numpy as np
 from jaxtyping import Float
 
-from asm_jax.data.bags import Membership, Pools, balanced_slots
-from asm_jax.data.encoding import ImageEncoding
+from asm_jax.core.bags import Membership, Pools, balanced_slots
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation import figures
 from asm_jax.models.network import Codes
@@ -28,7 +27,7 @@ class Insight:
     """What a method can show of itself, beyond its predictions."""
 
     posterior: Membership | None = None
-    decode: Callable[[Codes], Float[np.ndarray, "rows size size 3"]] | None = None
+    decode: Callable[[Codes], Float[np.ndarray, "rows ..."]] | None = None
     attention: Callable[[Float[np.ndarray, "rows z"]], Float[np.ndarray, " rows"]] | None = None
 
 
@@ -42,7 +41,7 @@ def render(
     show_data: bool,
 ) -> str:
     problem, rng = dataset.problem, np.random.default_rng(0)
-    images = isinstance(problem.encoding, ImageEncoding)
+    picture = problem.encoding.picture
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("asm_jax.evaluation", "."),
         autoescape=True,
@@ -59,11 +58,11 @@ def render(
         missing=problem.missing,
         possible=problem.groups.possible,
         show_data=show_data,
-        images=images,
+        images=picture is not None,
         curves={stage: {name: figures.curve(line) for name, line in lines.items()} for stage, lines in curves.items()},
         scatter=_scatter(dataset, model, insight.posterior, rng),
         candidates=_candidates(dataset, insight.posterior, show_data) if insight.posterior else [],
-        gallery=_gallery(dataset, model, insight, rng) if images and show_data else None,
+        gallery=_gallery(dataset, model, insight, picture, rng) if picture and show_data else None,
     )
 
 
@@ -88,7 +87,7 @@ def _scatter(
 
 def _candidates(dataset: Dataset, posterior: Membership, show_data: bool) -> list[dict[str, Any]]:
     problem = dataset.problem
-    images = isinstance(problem.encoding, ImageEncoding)
+    picture = problem.encoding.picture if show_data else None
     lists = []
     for group in np.flatnonzero(problem.missing)[:CANDIDATE_GROUPS]:
         weights = posterior.weights_in(int(group))
@@ -97,7 +96,7 @@ def _candidates(dataset: Dataset, posterior: Membership, show_data: bool) -> lis
                 "name": dataset.row_name(row),
                 "probability": weights[row],
                 "cells": dataset.row_cells(row) if show_data else {},
-                "picture": figures.picture(problem.deployment.rows[row : row + 1][0]) if show_data and images else None,
+                "picture": picture(problem.deployment.rows[row : row + 1][0]) if picture else None,
             }
             for row in np.argsort(-weights, stable=True)[:CANDIDATES].tolist()
             if weights[row] > 0
@@ -106,7 +105,13 @@ def _candidates(dataset: Dataset, posterior: Membership, show_data: bool) -> lis
     return lists
 
 
-def _gallery(dataset: Dataset, model: TrainedModel, insight: Insight, rng: np.random.Generator) -> dict[str, Any]:
+def _gallery(
+    dataset: Dataset,
+    model: TrainedModel,
+    insight: Insight,
+    picture: Callable[[np.ndarray], str],
+    rng: np.random.Generator,
+) -> dict[str, Any]:
     """Figures 11 and 12 of the 2024 paper, on one balanced bag of deployment rows."""
     problem = dataset.problem
     members = insight.posterior or Membership.hard(np.zeros(len(problem.deployment), int), 1)
@@ -125,13 +130,11 @@ def _gallery(dataset: Dataset, model: TrainedModel, insight: Insight, rng: np.ra
             "z zeroed": Codes(0 * z, code),
         }
         pictures = {"Original": x} | {name: np.asarray(insight.decode(codes)) for name, codes in variants.items()}
-        gallery["reconstructions"] = {
-            name: list(map(figures.picture, row[:EXAMPLES])) for name, row in pictures.items()
-        }
+        gallery["reconstructions"] = {name: list(map(picture, row[:EXAMPLES])) for name, row in pictures.items()}
     if insight.attention:
         weights = np.asarray(insight.attention(z))
         gallery["attention"] = [
-            {"picture": figures.picture(x[row]), "weight": weights[row], "level": weights[row] / weights.max()}
+            {"picture": picture(x[row]), "weight": weights[row], "level": weights[row] / weights.max()}
             for row in np.argsort(slots, stable=True)
         ]
     return gallery

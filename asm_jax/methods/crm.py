@@ -2,18 +2,23 @@
 
 import numpy as np
 from jaxtyping import Array, Bool, Float
+from ml_collections import ConfigDict
 
-from asm_jax.balancing.cells import MASKED, CellModel
+from asm_jax.balancing.group_model import MASKED, GroupModel
+from asm_jax.balancing.scheme import Balance
+from asm_jax.core.losses import cross_entropy
+from asm_jax.core.state import Metrics, Params, Scalar
 from asm_jax.data.batches import Bags, generator
+from asm_jax.data.sets import Problem
 from asm_jax.methods import erm
+from asm_jax.methods.method import CODE, Method
 from asm_jax.models import compilation
-from asm_jax.models.augmentation import as_input
-from asm_jax.models.losses import cross_entropy
-from asm_jax.models.network import Params
+from asm_jax.models.network import Network
 from asm_jax.models.rowwise import map_rows
-from asm_jax.training.job import Job
+from asm_jax.training.learner import Encoded, Learner
+from asm_jax.training.loop import Trainer
+from asm_jax.training.sampling import hold_out
 from asm_jax.training.stage import Outcome
-from asm_jax.training.state import Metrics
 
 EXTRAPOLATION_BAGS = 512
 
@@ -29,36 +34,36 @@ def extrapolated_bias(
     return logsumexp(scores - logsumexp(logits[:, seen], axis=1, keepdims=True), axis=0) - np.log(len(scores))
 
 
-def train(job: Job, name: str = "crm") -> Outcome:
+def fit(name: str, problem: Problem, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
     """The network gains ``group_bias``: adding it to the two heads gives logits for equally common groups."""
-    problem = job.problem
-    model = CellModel(job.network, problem.seen, problem.groups.possible)
+    model = GroupModel(network, problem.seen, problem.groups.possible)
 
-    def cost(params: Params, bags: Bags, augment: bool) -> Float[Array, ""]:
-        logits = model.logits(params, model.heads(params, job.inputs(bags, augment=augment)))
-        return cross_entropy(logits[:, 0], bags.slot.ravel()).mean()
+    def cost(params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, Metrics]:
+        logits = model.logits(params, network.group_logits(params, rows.codes))
+        mean = cross_entropy(logits[:, 0], bags.slot.ravel()).mean()
+        return mean, {"group": mean}
 
-    def loss(params: Params, bags: Bags, progress: Float[Array, ""]) -> tuple[Float[Array, ""], Metrics]:
-        return (value := cost(params, bags, True)), {"group": value}
-
-    sampler = erm.sampler(job, job.parts[0])
-    judge = job.judge(
-        "held-out cross-entropy of the group",
-        lambda params, bags: cost(params["network"], bags, False),
-        lambda part: erm.sampler(job, part).labelled,
+    training, held_out = hold_out(problem, config.held_out, config.seed)
+    learner, sampler = Learner.of(network, config, len(problem.labelled), config.steps), erm.sampler(training, config)
+    judge = held_out and learner.judge(
+        "held-out cross-entropy of the group", cost, erm.sampler(held_out, config).labelled
     )
-    steps, bags = job.config.steps, job.config.bags.count
-    outcome = job.trainer.run(
-        job.single_player(name, loss, model.fresh, sampler.labelled, steps=steps, bags=bags, judge=judge)
-    )
+    outcome = trainer.run(learner.stage(name, cost, model.fresh, sampler.labelled, config.bags.count, judge))
 
     def both(x: Array) -> tuple[Array, Array]:
-        heads = model.heads(outcome.network, as_input(x))
+        heads = model.heads(outcome.network, x)
         return heads.reshape(len(x), -1), model.logits(outcome.network, heads)[:, 0]
 
-    drawn = sampler.labelled(generator(job.config.seed, "crm"), EXTRAPOLATION_BAGS).row.ravel()
-    scores, logits = map_rows(compilation.jit(both), sampler.problem.labelled.rows.subset(drawn))
+    drawn = sampler.labelled(generator(config.seed, "crm"), EXTRAPOLATION_BAGS).row.ravel()
+    scores, logits = map_rows(compilation.jit(both), training.problem.labelled.rows.subset(drawn))
     bias = -extrapolated_bias(scores, logits, problem.seen.ravel()).reshape(problem.groups.shape)
     # An attribute value without labels has no energy to extrapolate from.
     known = problem.groups.possible & problem.seen.any(1, keepdims=True)
     return outcome.with_parts({"group_bias": np.where(known, bias, MASKED).astype(np.float32)})
+
+
+def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
+    return fit("crm", problem, network, trainer, config)
+
+
+METHOD = Method("crm", train, reads=CODE)

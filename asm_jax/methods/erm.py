@@ -1,51 +1,49 @@
 """Empirical risk minimisation, on balanced batches (Kamiran and Calders) unless ``bags.balanced`` is off."""
 
-from collections.abc import Callable
-from typing import Any
-
 from jaxtyping import Array, Float
+from ml_collections import ConfigDict
 
-from asm_jax.data.batches import Bags, BagSampler
-from asm_jax.models.losses import cross_entropy
-from asm_jax.models.network import Params
-from asm_jax.training.job import Job, Part
-from asm_jax.training.stage import Judge, Outcome, Stage
-from asm_jax.training.state import Metrics
-
-Risk = Callable[[Float[Array, " rows"]], Float[Array, ""]]
-
-
-def sampler(job: Job, part: Part) -> BagSampler:
-    return part.sampler(job.config.bags.size, balanced=job.config.bags.balanced)
-
-
-def fresh(job: Job) -> Callable[[Array], Params]:
-    return lambda key: job.network.fresh(key, "encoder", "class_head")
+from asm_jax.balancing.scheme import Balance
+from asm_jax.core.losses import cross_entropy
+from asm_jax.core.state import Metrics, Params, Scalar
+from asm_jax.data.batches import Bags
+from asm_jax.data.sets import Problem
+from asm_jax.methods.method import Method
+from asm_jax.models.network import Network
+from asm_jax.training.learner import Cost, Encoded, Learner
+from asm_jax.training.loop import Trainer
+from asm_jax.training.sampling import BagSampler, Part, hold_out
+from asm_jax.training.stage import Outcome, Stage
 
 
-def row_costs(job: Job, params: Params, bags: Bags, augment: bool = True) -> Float[Array, " rows"]:
-    network = job.network
-    logits = network.class_logits(params, network.encode(params, job.inputs(bags, augment=augment)).z)
-    return cross_entropy(logits, bags.slot.ravel() % network.classes)
+def row_costs(network: Network, params: Params, z: Float[Array, "rows z"], bags: Bags) -> Float[Array, " rows"]:
+    return cross_entropy(network.class_logits(params, z), bags.slot.ravel() % network.classes)
 
 
-def judge(job: Job) -> Judge | None:
-    def score(params: dict[str, Any], bags: Bags) -> Float[Array, ""]:
-        return row_costs(job, params["network"], bags, augment=False).mean()
-
-    return job.judge("held-out cross-entropy", score, lambda part: sampler(job, part).labelled)
+def sampler(part: Part, config: ConfigDict) -> BagSampler:
+    return part.sampler(config.bags.size, balanced=config.bags.balanced)
 
 
-def stage(job: Job, name: str = "erm", risk: Risk = lambda costs: costs.mean()) -> Stage:
-    def loss(params: Params, bags: Bags, progress: Float[Array, ""]) -> tuple[Float[Array, ""], Metrics]:
-        costs = row_costs(job, params, bags)
-        return risk(costs), {"classes": costs.mean()}
+def stage(
+    name: str, problem: Problem, network: Network, config: ConfigDict, cost: Cost | None = None, steps: int = 0
+) -> Stage:
+    """What the baselines share: labelled bags, and weights chosen by held-out cross-entropy, whatever the cost."""
 
-    draw = sampler(job, job.parts[0]).labelled
-    return job.single_player(
-        name, loss, fresh(job), draw, steps=job.config.steps, bags=job.config.bags.count, judge=judge(job)
-    )
+    def mean_cost(params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, Metrics]:
+        mean = row_costs(network, params, rows.codes.z, bags).mean()
+        return mean, {"classes": mean}
+
+    def fresh(key: Array) -> Params:
+        return network.fresh(key, "class_head")
+
+    training, held_out = hold_out(problem, config.held_out, config.seed)
+    learner = Learner.of(network, config, len(problem.labelled), steps or config.steps)
+    judge = held_out and learner.judge("held-out cross-entropy", mean_cost, sampler(held_out, config).labelled)
+    return learner.stage(name, cost or mean_cost, fresh, sampler(training, config).labelled, config.bags.count, judge)
 
 
-def train(job: Job) -> Outcome:
-    return job.trainer.run(stage(job))
+def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
+    return trainer.run(stage("erm", problem, network, config))
+
+
+METHOD = Method("erm", train, reads=("hidden_labels",))

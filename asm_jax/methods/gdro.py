@@ -6,13 +6,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from ml_collections import ConfigDict
 
+from asm_jax.balancing.scheme import Balance
+from asm_jax.core.state import Metrics, Params, Scalar, TrainState
 from asm_jax.data.batches import Bags
+from asm_jax.data.sets import Problem
 from asm_jax.methods import erm
-from asm_jax.models.network import Params
-from asm_jax.training.job import Job
+from asm_jax.methods.method import Method
+from asm_jax.models.network import Network
+from asm_jax.training.devices import AXIS
+from asm_jax.training.learner import Encoded, Learner
+from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
-from asm_jax.training.state import AXIS, Metrics, TrainState, descend
 
 
 def group_costs(costs: Float[Array, " rows"], groups: Int[Array, " rows"], count: int) -> Float[Array, " groups"]:
@@ -29,17 +35,20 @@ def reweight(
     return jax.nn.softmax(jnp.log(weights) + step_size * costs)
 
 
-def train(job: Job) -> Outcome:
-    base = erm.stage(job, "gdro")
-    seen = job.problem.seen.ravel()
+def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
+    learner, seen = Learner.of(network, config, len(problem.labelled), config.steps), problem.seen.ravel()
 
     def step(state: TrainState, bags: Bags) -> tuple[TrainState, Metrics]:
-        def loss(params: Params, bags: Bags) -> tuple[Float[Array, ""], tuple[Array, Array]]:
-            costs = group_costs(erm.row_costs(job, params, bags), bags.slot.ravel(), len(seen))
-            weights = reweight(state.extras["weights"], jax.lax.stop_gradient(costs), job.config.gdro.step_size)
+        def cost(params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, tuple[Array, Array]]:
+            costs = group_costs(erm.row_costs(network, params, rows.codes.z, bags), bags.slot.ravel(), len(seen))
+            weights = reweight(state.extras["weights"], jax.lax.stop_gradient(costs), config.gdro.step_size)
             return weights @ costs, (weights, costs)
 
-        state, (weights, costs) = descend(state, "network", base.optimisers["network"], loss, bags)
+        state, (weights, costs) = learner.update(state, cost, bags)
         return state.replace(extras={"weights": weights}), {"classes": weights @ costs, "top_weight": weights.max()}
 
-    return job.trainer.run(replace(base, step=step, extras={"weights": (seen / seen.sum()).astype(np.float32)}))
+    extras = {"weights": (seen / seen.sum()).astype(np.float32)}
+    return trainer.run(replace(erm.stage("gdro", problem, network, config), step=step, extras=extras))
+
+
+METHOD = Method("gdro", train, {"gdro": {"step_size": 0.01}}, reads=("hidden_labels",), accumulates=False)

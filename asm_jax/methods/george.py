@@ -1,16 +1,20 @@
 """GEORGE (Sohoni et al., 2020) as adapted in Appendix I: two-head clustering, then group DRO on both sets."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
 
-from asm_jax.balancing import clustering
+from asm_jax.balancing import auto_encoder, ranking
+from asm_jax.balancing.scheme import Balance
 from asm_jax.data import splits
-from asm_jax.data.sets import LabelledSet
+from asm_jax.data.sets import LabelledSet, Problem
 from asm_jax.methods import gdro
-from asm_jax.models.layers import Classifier
-from asm_jax.training.job import Job
+from asm_jax.methods.method import CODE, Method
+from asm_jax.models.network import Network
+from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
 
 
@@ -19,17 +23,14 @@ def joint_logits(logits: Float[Array, "*rows heads"], attributes: int) -> Float[
     return (logits[..., :attributes, None] + logits[..., None, attributes:]).reshape(*logits.shape[:-1], -1)
 
 
-def guess_groups(job: Job) -> Int[np.ndarray, " rows"]:
-    attributes, classes = job.problem.groups.shape
-    head = Classifier((clustering.HEAD_WIDTH,), attributes + classes)
-    _, coded = clustering.pretrain(job)
-    return clustering.cluster(
-        coded, head, np.arange(attributes * classes), lambda logits: joint_logits(logits, attributes)
-    )
+def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
+    attributes, classes = problem.groups.shape
+    _, coded = auto_encoder.pretrain(problem, network, trainer, config)
+    combine = partial(joint_logits, attributes=attributes)
+    groups = ranking.cluster(coded, trainer, config, attributes + classes, np.arange(attributes * classes), combine)
+    guessed = LabelledSet(problem.deployment.rows, groups % classes, groups // classes)
+    both = replace(problem, labelled=splits.joined(problem.labelled, guessed))
+    return gdro.train(both, balance, network, trainer, config)
 
 
-def train(job: Job) -> Outcome:
-    problem = job.problem
-    attributes, classes = np.divmod(guess_groups(job), job.network.classes)
-    guessed = LabelledSet(problem.deployment.rows, classes, attributes)
-    return gdro.train(replace(job, problem=replace(problem, labelled=splits.joined(problem.labelled, guessed))))
+METHOD = Method("george", train, reads=(*ranking.READS, "gdro", *CODE), needs_deployment=True, accumulates=False)

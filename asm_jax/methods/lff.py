@@ -6,13 +6,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from ml_collections import ConfigDict
 
+from asm_jax.balancing.scheme import Balance
+from asm_jax.core.state import Metrics, Params, Scalar, TrainState
 from asm_jax.data.batches import Bags
+from asm_jax.data.sets import Problem
 from asm_jax.methods import erm
-from asm_jax.models.network import Params
-from asm_jax.training.job import Job
+from asm_jax.methods.method import Method
+from asm_jax.models.network import Network
+from asm_jax.training.devices import AXIS
+from asm_jax.training.learner import Encoded, Learner
+from asm_jax.training.loop import Trainer
+from asm_jax.training.sampling import hold_out
 from asm_jax.training.stage import Outcome
-from asm_jax.training.state import AXIS, Metrics, TrainState, descend
 
 DECAY = 0.7
 UNSEEN = -1.0
@@ -32,22 +39,25 @@ def difficulty(
     return biased / (biased + main + 1e-8)
 
 
-def train(job: Job) -> Outcome:
-    base, classes = erm.stage(job, "lff"), job.parts[0].problem.labelled.classes
-    optimiser = base.optimisers["network"]
+def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
+    learner = Learner.of(network, config, len(problem.labelled), config.steps)
+    classes = hold_out(problem, config.held_out, config.seed)[0].problem.labelled.classes
 
     def fresh(key: Array) -> dict[str, Params]:
-        return dict(zip(("network", "biased"), map(erm.fresh(job), jax.random.split(key)), strict=True))
+        main, biased = jax.random.split(key)
+        return {"network": network.fresh(main, "class_head"), "biased": network.fresh(biased, "class_head")}
+
+    def biased_cost(
+        params: Params, rows: Encoded, bags: Bags, progress: Scalar
+    ) -> tuple[Scalar, Float[Array, " rows"]]:
+        costs = erm.row_costs(network, params, rows.codes.z, bags)
+        return generalised_cross_entropy(costs, config.lff.q).mean(), costs
 
     def step(state: TrainState, bags: Bags) -> tuple[TrainState, Metrics]:
-        def biased_loss(params: Params, bags: Bags) -> tuple[Float[Array, ""], Float[Array, " rows"]]:
-            costs = erm.row_costs(job, params, bags)
-            return generalised_cross_entropy(costs, job.config.lff.q).mean(), costs
+        state, biased_costs = learner.update(state, biased_cost, bags, "biased")
 
-        state, biased_costs = descend(state, "biased", optimiser, biased_loss, bags)
-
-        def loss(params: Params, bags: Bags) -> tuple[Float[Array, ""], tuple[Array, Array]]:
-            costs = erm.row_costs(job, params, bags)
+        def cost(params: Params, encoded: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, tuple[Array, Array]]:
+            costs = erm.row_costs(network, params, encoded.codes.z, bags)
             latest = jax.lax.all_gather(
                 jax.lax.stop_gradient(jnp.stack([biased_costs, costs])), AXIS, axis=1, tiled=True
             )
@@ -55,12 +65,16 @@ def train(job: Job) -> Outcome:
             blended = jnp.where(averages[:, rows] == UNSEEN, latest, DECAY * averages[:, rows] + (1 - DECAY) * latest)
             # A row can be drawn twice; keeping its larger cost does not depend on the order.
             averages = averages.at[:, rows].set(0).at[:, rows].max(blended)
-            weights = difficulty(averages, jnp.asarray(classes), bags.row.ravel(), job.network.classes)
+            weights = difficulty(averages, jnp.asarray(classes), bags.row.ravel(), network.classes)
             return (weights * costs).mean(), (averages, costs.mean())
 
-        state, (averages, cost) = descend(state, "network", optimiser, loss, bags)
-        return state.replace(extras={"averages": averages}), {"classes": cost, "biased": biased_costs.mean()}
+        state, (averages, mean) = learner.update(state, cost, bags)
+        return state.replace(extras={"averages": averages}), {"classes": mean, "biased": biased_costs.mean()}
 
     extras = {"averages": np.full((2, len(classes)), UNSEEN, np.float32)}
-    optimisers = {"network": optimiser, "biased": optimiser}
-    return job.trainer.run(replace(base, step=step, fresh=fresh, optimisers=optimisers, extras=extras))
+    optimisers = dict.fromkeys(("network", "biased"), learner.optimiser)
+    base = erm.stage("lff", problem, network, config)
+    return trainer.run(replace(base, step=step, fresh=fresh, optimisers=optimisers, extras=extras))
+
+
+METHOD = Method("lff", train, {"lff": {"q": 0.7}}, reads=("hidden_labels",), positive=("lff.q",), accumulates=False)

@@ -3,9 +3,43 @@
 import numpy as np
 from jaxtyping import Float
 
-from asm_jax.models.network import Params
+from asm_jax.balancing.scheme import Balance
+from asm_jax.core.bags import slot_shares
+from asm_jax.core.state import Params
+from asm_jax.data.batches import Bags, generator
+from asm_jax.data.sets import Problem
+from asm_jax.models.network import Network
+from asm_jax.models.trained import encode_rows
+from asm_jax.training.sampling import BagSampler
 
+CLASSIFIER_ROWS = 2**16
 PENALTY = 1e-4
+
+
+def linear_heads(problem: Problem, balance: Balance, network: Network, params: Params, seed: int) -> Params:
+    """Classifiers on z from balanced draws: for equal groups and, if they are known, for the deployment rates."""
+    classes = network.classes
+    bags = BagSampler(problem, 2**10, balance.wanted, balance.membership, balance.by_group)
+    batch = bags.both(generator(seed, "classifier"), CLASSIFIER_ROWS // bags.size)
+    teachers = [(problem.labelled.rows, batch.labelled, np.ones(len(problem.groups)))]
+    rates = {"class_head": np.ones(len(problem.groups))}
+    if balance.teaches_classes and balance.membership:
+        teachers = list(zip((problem.labelled.rows, problem.deployment.rows), batch, bags.slot_weights, strict=True))
+        rates["deployment_head"] = balance.membership.shares / np.maximum(slot_shares(balance.wanted).ravel(), 1e-9)
+
+    def targets(drawn: Bags, group_weights: Float[np.ndarray, " groups"]) -> Float[np.ndarray, "rows classes"]:
+        rows, positions = np.unique(drawn.row, return_inverse=True)
+        totals = np.zeros((len(rows), classes))
+        np.add.at(totals, (positions, drawn.slot % classes), group_weights[drawn.slot])
+        return totals
+
+    z = np.concatenate(
+        [encode_rows(network, params, rows.subset(np.unique(drawn.row))).z for rows, drawn, _ in teachers]
+    )
+    return {
+        head: fit_linear(z, np.concatenate([targets(drawn, rate * weights) for _, drawn, weights in teachers]))
+        for head, rate in rates.items()
+    }
 
 
 def fit_linear(z: Float[np.ndarray, "rows z"], targets: Float[np.ndarray, "rows classes"]) -> Params:

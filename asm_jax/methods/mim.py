@@ -2,14 +2,19 @@
 
 import jax
 from jaxtyping import Array, Float
+from ml_collections import ConfigDict
 
+from asm_jax.balancing.scheme import Balance
+from asm_jax.core.losses import cross_entropy
+from asm_jax.core.state import Metrics, Params, Scalar
 from asm_jax.data.batches import Bags
+from asm_jax.data.sets import Problem
 from asm_jax.methods import adversary, erm
-from asm_jax.models.losses import cross_entropy
-from asm_jax.models.network import Params
-from asm_jax.training.job import Job
+from asm_jax.methods.method import Method
+from asm_jax.models.network import Network
+from asm_jax.training.learner import Encoded
+from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
-from asm_jax.training.state import Metrics
 
 
 def negative_entropy(logits: Float[Array, "rows attributes"]) -> Float[Array, " rows"]:
@@ -17,16 +22,19 @@ def negative_entropy(logits: Float[Array, "rows attributes"]) -> Float[Array, " 
     return (jax.nn.softmax(logits) * jax.nn.log_softmax(logits)).sum(-1)
 
 
-def train(job: Job) -> Outcome:
-    weight, attributes = job.config.mim.weight, job.network.attributes
+def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
+    weight, attributes = config.mim.weight, network.attributes
 
-    def loss(params: Params, bags: Bags, progress: Float[Array, ""]) -> tuple[Float[Array, ""], Metrics]:
-        z = job.network.encode(params, job.inputs(bags)).z
-        classes = adversary.class_cost(job, params, z, bags)
+    def cost(params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, Metrics]:
+        z = rows.codes.z
+        classes = erm.row_costs(network, params, z, bags).mean()
         information = negative_entropy(adversary.logits(jax.lax.stop_gradient(params), z, attributes)).mean()
         guesses = adversary.logits(params, adversary.reverse_gradient(z, weight), attributes)
         attribute = cross_entropy(guesses, bags.attribute.ravel()).mean()
         terms = {"classes": classes, "attribute": attribute, "information": information}
         return classes + attribute + weight * information, terms
 
-    return adversary.train(job, "mim", loss, attributes, erm.sampler(job, job.parts[0]).labelled)
+    return trainer.run(adversary.added(erm.stage("mim", problem, network, config, cost), network, attributes))
+
+
+METHOD = Method("mim", train, {"mim": {"weight": 0.1}})

@@ -1,75 +1,174 @@
 """Adversarial support matching (Algorithm 1)."""
 
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+import optax
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
-from asm_jax.balancing.result import Balance
-from asm_jax.data.bags import slot_shares
-from asm_jax.data.batches import Bags, BagSampler, Batch, generator
-from asm_jax.methods.linear import fit_linear
-from asm_jax.methods.matching_objective import Objective
-from asm_jax.models.network import Params
-from asm_jax.models.trained import encode_rows
-from asm_jax.training.job import Job, Part
-from asm_jax.training.stage import Outcome, Stage
+from asm_jax.balancing.scheme import Balance
+from asm_jax.core.losses import cross_entropy
+from asm_jax.core.state import Metrics, Params, TrainState
+from asm_jax.core.step import Encodings, Game, Pass
+from asm_jax.data.batches import Batch
+from asm_jax.data.sets import Problem
+from asm_jax.methods.linear import linear_heads
+from asm_jax.methods.method import CODE, Method
+from asm_jax.models import compilation
+from asm_jax.models.discriminator import ensemble
+from asm_jax.models.network import Codes, Network
+from asm_jax.training.devices import AXIS
+from asm_jax.training.learner import Learner
+from asm_jax.training.loop import Trainer
+from asm_jax.training.sampling import hold_out
+from asm_jax.training.stage import Judge, Outcome, Stage
 
-CLASSIFIER_ROWS = 2**16
 RULE = "held-out reconstruction, supervision and discriminator score"
+SETTINGS = {
+    "balancing": "likelihood",
+    "stop_gradient": placeholder(bool),
+    "loss": {
+        "reconstruction": 10.0,
+        "pixels": "l2",
+        "code_norm": 0.01,
+        "adversarial": 0.03,
+        "classes": 1.0,
+        "attribute": 1.0,
+    },
+    "discriminator": {
+        "pooling": "gated",
+        "row_widths": (64,),
+        "bag_widths": (64,),
+        "attention_size": 32,
+        "activation": "relu",
+        "members": 1,
+        "reset_probability": 0.0,
+        "updates": 1,
+        "fresh_bags": False,
+        "learning_rate": 0.0,
+    },
+}
 
 
-def train(job: Job, balance: Balance) -> Outcome:
-    outcome = job.trainer.run(stage(job, balance))
-    return outcome.with_parts(linear_heads(job, balance, outcome.network))
+def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
+    outcome = trainer.run(stage(problem, balance, network, config))
+    return outcome.with_parts(linear_heads(problem, balance, network, outcome.network, config.seed))
 
 
-def sampler(job: Job, balance: Balance, part: Part) -> BagSampler:
-    bags = job.config.bags
-    return part.sampler(bags.size, balance.wanted, balance.membership, balance.by_group, bags.balanced)
-
-
-def stage(job: Job, balance: Balance) -> Stage:
-    config = job.config
-    training = sampler(job, balance, job.parts[0])
-    objective = Objective(job, slot_weights(training) if balance.teaches_classes else None)
-    batches_a_step = config.discriminator.updates + config.discriminator.fresh_bags
-
-    def draw(rng: np.random.Generator, bags: int) -> tuple[Batch, ...]:
-        return tuple(training.both(rng, bags) for _ in range(batches_a_step))
-
-    judge = job.judge(RULE, objective.score, lambda part: sampler(job, balance, part).both, start=0.5)
-    return Stage(
-        "matching", config.steps, config.bags.count, draw, objective.step, objective.fresh, objective.optimisers,
-        warm=balance.warm, judge=judge, steps_a_call=job.steps_a_call, pieces=config.accumulate,
-    )  # fmt: skip
-
-
-def slot_weights(bags: BagSampler) -> Float[np.ndarray, "2 groups"]:
-    """Every group counts the same: a group that one set lacks counts double in the other, and stand-ins not at all."""
-    has = np.stack([bags.seen.ravel(), bags.pools.filled])
-    return (2 * has / np.maximum(has.sum(0, keepdims=True), 1)).astype(np.float32)
-
-
-def linear_heads(job: Job, balance: Balance, params: Params) -> Params:
-    """Classifiers on z from balanced draws: for equal groups and, if they are known, for the deployment rates."""
-    problem, classes = job.problem, job.network.classes
-    bags = BagSampler(problem, 2**10, balance.wanted, balance.membership, balance.by_group)
-    batch = bags.both(generator(job.config.seed, "classifier"), CLASSIFIER_ROWS // bags.size)
-    teachers = [(problem.labelled.rows, batch.labelled, np.ones(len(problem.groups)))]
-    rates = {"class_head": np.ones(len(problem.groups))}
-    if balance.teaches_classes and balance.membership:
-        teachers = list(zip((problem.labelled.rows, problem.deployment.rows), batch, slot_weights(bags), strict=True))
-        rates["deployment_head"] = balance.membership.shares / np.maximum(slot_shares(balance.wanted).ravel(), 1e-9)
-
-    def targets(drawn: Bags, group_weights: Float[np.ndarray, " groups"]) -> Float[np.ndarray, "rows classes"]:
-        rows, positions = np.unique(drawn.row, return_inverse=True)
-        totals = np.zeros((len(rows), classes))
-        np.add.at(totals, (positions, drawn.slot % classes), group_weights[drawn.slot])
-        return totals
-
-    z = np.concatenate(
-        [encode_rows(job.network, params, rows.subset(np.unique(drawn.row))).z for rows, drawn, _ in teachers]
+def stage(problem: Problem, balance: Balance, network: Network, config: ConfigDict) -> Stage:
+    settings, bags = config.discriminator, config.bags
+    training, held_out = (
+        part and part.sampler(bags.size, balance.wanted, balance.membership, balance.by_group, bags.balanced)
+        for part in hold_out(problem, config.held_out, config.seed)
     )
-    return {
-        head: fit_linear(z, np.concatenate([targets(drawn, rate * weights) for _, drawn, weights in teachers]))
-        for head, rate in rates.items()
+    assert training
+    learner = Learner.of(network, config, len(problem.labelled), config.steps)
+    players = game(network, learner, config, training.slot_weights if balance.teaches_classes else None)
+
+    def fresh_discriminator(key: Array) -> Params:
+        return ensemble(settings.to_dict()).init(key, jnp.zeros((1, 1, network.architecture.z_size)))["params"]
+
+    def fresh(key: Array) -> dict[str, Params]:
+        parts = "class_head", "attribute_head", *(["decoder"] if config.loss.reconstruction else [])
+        return {"network": network.fresh(key, *parts), "discriminator": fresh_discriminator(key)}
+
+    def draw(rng: np.random.Generator, count: int) -> tuple[Batch, ...]:
+        return tuple(training.both(rng, count) for _ in range(settings.updates + settings.fresh_bags))
+
+    def step(state: TrainState, batches: tuple[Batch, ...]) -> tuple[TrainState, Metrics]:
+        after, metrics = players.step(state, batches[0], batches[1:], reuse=not settings.fresh_bags)
+        if settings.reset_probability:
+            after = reset_members(
+                after, fresh_discriminator, players.optimisers["discriminator"], settings, state.step_key()
+            )
+        return after, metrics
+
+    return Stage(
+        name="matching",
+        steps=config.steps,
+        bags=bags.count,
+        draw=draw,
+        step=step,
+        fresh=fresh,
+        optimisers=players.optimisers,
+        warm=learner.pretrained | balance.warm,
+        judge=held_out and Judge(RULE, compilation.jit(players.score), held_out.both, start=0.5),
+        steps_a_call=learner.steps_a_call,
+        pieces=learner.pieces,
+    )
+
+
+def game(
+    network: Network, learner: Learner, config: ConfigDict, slot_weights: Float[np.ndarray, "2 groups"] | None
+) -> Game:
+    """Eq. 9 for our network. Its terms are named as in the ``loss`` settings."""
+
+    def forward(params: Params, batch: Batch, key: Array | None) -> Pass:
+        (x, codes), statistics = learner.forward(params, batch, key)
+        z = codes.z.reshape(2, *batch.labelled.slot.shape, -1)
+        terms = supervision(network, params, codes, batch, slot_weights)
+        terms["code_norm"] = (jnp.concatenate(codes, -1) ** 2).mean()
+        if config.loss.reconstruction:
+            output = network.decode(params, codes)
+            terms["reconstruction"] = network.encoding.reconstruction(output, x, config.loss.pixels).mean()
+        return Pass(z, terms, statistics)
+
+    def discriminate(params: Params, z: Encodings) -> Float[Array, "2 members bags verdicts"]:
+        logits, _ = ensemble(config.discriminator.to_dict()).apply({"params": params}, jax.lax.collapse(z, 0, 2))
+        return jnp.stack(jnp.split(logits, 2, axis=1))
+
+    rate = config.discriminator.learning_rate or config.optimiser.learning_rate
+    optimisers = {"network": learner.optimiser, "discriminator": optax.adam(rate)}
+    return Game(forward, discriminate, optimisers, config.loss.to_dict(), config.stop_gradient, learner.pieces, AXIS)
+
+
+def supervision(
+    network: Network, params: Params, codes: Codes, batch: Batch, slot_weights: Float[np.ndarray, "2 groups"] | None
+) -> Metrics:
+    """L_sup of Eq. 9, for both heads. Without slot weights, as published: every labelled row counts, and no other."""
+    slots = jnp.stack([batch.labelled.slot, batch.deployment.slot])
+    attributes = jnp.stack([batch.labelled.attribute, batch.deployment.slot // network.classes])
+    weights = jnp.zeros(slots.shape).at[0].set(2) if slot_weights is None else jax.vmap(jnp.take)(slot_weights, slots)
+    costs = {
+        "classes": cross_entropy(network.class_logits(params, codes.z), slots.ravel() % network.classes),
+        "attribute": cross_entropy(network.attribute_logits(params, codes.code), attributes.ravel()),
     }
+    return {name: (weights.ravel() * rows).mean() for name, rows in costs.items()}
+
+
+def reset_members(
+    state: TrainState,
+    fresh: Callable[[Array], Params],
+    optimiser: optax.GradientTransformation,
+    settings: ConfigDict,
+    key: Array,
+) -> TrainState:
+    """Each member of the discriminator's ensemble may start afresh, with its share of the optimiser's state."""
+    choice_key, weights_key = jax.random.split(key)
+    chosen = jax.random.bernoulli(choice_key, settings.reset_probability, (settings.members,))
+    current = state.params["discriminator"], state.optimisers["discriminator"]
+
+    def pick(new: Array, old: Array) -> Array:
+        # Adam's step count is the only leaf without an axis of members.
+        return jnp.where(jnp.expand_dims(chosen, range(1, old.ndim)), new, old) if old.ndim else old
+
+    def reset() -> tuple[Params, optax.OptState]:
+        params = fresh(weights_key)
+        return jax.tree.map(pick, (params, optimiser.init(params)), current)
+
+    params, moments = jax.lax.cond(chosen.any(), reset, lambda: current)
+    return state.replace(
+        params=state.params | {"discriminator": params}, optimisers=state.optimisers | {"discriminator": moments}
+    )
+
+
+def attention(config: ConfigDict, players: dict[str, Params], bag: Float[Array, "rows z"]) -> Float[Array, " rows"]:
+    _, weights = ensemble(config.discriminator.to_dict()).apply({"params": players["discriminator"]}, bag[None])
+    return jnp.asarray(weights).mean((0, 1))
+
+
+METHOD = Method("asm", train, SETTINGS, reads=CODE, balancing=None, needs_deployment=True, attention=attention)

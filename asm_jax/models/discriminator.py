@@ -1,6 +1,7 @@
 """Set discriminators (Appendix G): which set did this bag of encodings come from?"""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -59,9 +60,10 @@ class SetDiscriminator(nn.Module):
         return dense(1)(MLP(self.bag_widths, self.activation)(h))[..., 0], weights
 
 
-def ensemble(members: int, **settings: Any) -> nn.Module:
+def ensemble(settings: Mapping[str, Any]) -> nn.Module:
     """Independent discriminators as one module; weights and outputs gain a leading axis of members."""
+    members, layers = settings["members"], ("pooling", "row_widths", "bag_widths", "attention_size", "activation")
     mapped = nn.vmap(
         SetDiscriminator, variable_axes={"params": 0}, split_rngs={"params": True}, in_axes=None, axis_size=members
     )
-    return mapped(**settings)
+    return mapped(**{name: settings[name] for name in layers})

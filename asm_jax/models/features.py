@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from asm_jax.data.encoding import plain_numbers
+from asm_jax.data.encoding import as_input
 from asm_jax.data.files import image_cache
+from asm_jax.data.kinds.tables import plain_numbers
 from asm_jax.data.sets import Problem, Rows
 from asm_jax.models import compilation
-from asm_jax.models.augmentation import as_input
 from asm_jax.models.backbones import Backbone, feature_count
 from asm_jax.models.rowwise import chunks, map_rows
 

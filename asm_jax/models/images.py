@@ -2,19 +2,63 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from asm_jax.data.encoding import ImageEncoding, row_shape
+from asm_jax.data.kinds.images import ImageEncoding
+from asm_jax.errors import UserError
+from asm_jax.models import dinov2, resnet
 from asm_jax.models.architecture import Architecture
 from asm_jax.models.convolution import Conv
-from asm_jax.models.layers import KERNEL_INIT, MLP, Downsample, activate, dense, to_patches
+from asm_jax.models.layers import KERNEL_INIT, MLP, Downsample, Features, activate, dense, to_patches
 
 HIDDEN = 128
 DECODER_WIDTH = 48
+
+
+def fitted(arch: Architecture, encoding: ImageEncoding) -> Architecture:
+    """Fill in the layers that the settings leave to the images' size, and refuse any that do not fit it."""
+    size, compact = encoding.size, arch.design == "compact"
+    if arch.backbone.startswith("dinov2") and size % dinov2.PATCH:
+        raise UserError(
+            f"DINOv2 needs an image size that is a multiple of {dinov2.PATCH}, not {size}. "
+            "Set data.image_size if this data has it, or use a ResNet."
+        )
+    if arch.backbone or (arch.own_encoder and compact):
+        return arch
+    if not arch.widths:
+        # Halve the patches' map until it is at most 8 wide, look across it once, and halve it again.
+        halvings = max(math.ceil(math.log2(size / 32)), 0)
+        arch = replace(arch, widths=(32, *[48] * halvings, 48, 64), strides=(4, *[2] * halvings, 1, 2))
+    if compact and (len(arch.strides) != len(arch.widths) or max(arch.strides[1:], default=1) > 2):
+        raise UserError(
+            "encoder.strides needs a patch size, and then a 1 or 2 for each further entry of encoder.widths."
+        )
+    reduction = math.prod(arch.strides) if compact else 2 ** len(arch.widths)
+    if size % reduction:
+        raise UserError(f"The encoder shrinks images {reduction} times, which does not divide their size, {size}.")
+    return arch
+
+
+def encoder(arch: Architecture, encoding: ImageEncoding) -> nn.Module:
+    return (CompactEncoder if arch.design == "compact" else PublishedEncoder)(arch, name="trunk")
+
+
+def decoder(arch: Architecture, encoding: ImageEncoding) -> nn.Module:
+    if arch.design == "compact":
+        return CompactDecoder(arch, encoding)
+    if arch.backbone:
+        layout = resnet.RESNET_50 if arch.backbone == "resnet50" else resnet.RESNET_18
+        return resnet.MirroredResNet(layout, encoding.size)
+    return PublishedDecoder(arch, encoding)
+
+
+def has_large_maps(arch: Architecture) -> bool:
+    return arch.design == "published" and not (arch.backbone or arch.own_encoder)
 
 
 class CompactEncoder(nn.Module):
@@ -23,7 +67,7 @@ class CompactEncoder(nn.Module):
     architecture: Architecture
 
     @nn.compact
-    def __call__(self, x: Float[Array, "rows size size channels"]) -> Float[Array, "rows features"]:
+    def __call__(self, x: Float[Array, "rows size size channels"]) -> Features:
         arch = self.architecture
         patches = to_patches(x, arch.strides[0])
         if arch.colour_blind:
@@ -39,7 +83,8 @@ class CompactEncoder(nn.Module):
         for width, stride in zip(arch.widths[1:], arch.strides[1:], strict=True):
             layer = nn.Conv(width, (3, 3), kernel_init=KERNEL_INIT) if stride == 1 else Downsample(width)
             h = activate(layer(h), arch.activation, arch.norm)
-        return MLP([HIDDEN], arch.activation, "layer")(jax.lax.collapse(h, 1))
+        h = MLP([HIDDEN], arch.activation, "layer")(jax.lax.collapse(h, 1))
+        return Features(h, jnp.concatenate([h, average_colour(x, arch.strides[0])], -1) if arch.colour_blind else h)
 
 
 def average_colour(x: Float[Array, "rows size size channels"], patch: int) -> Float[Array, "rows features"]:
@@ -57,7 +102,7 @@ class CompactDecoder(nn.Module):
     def __call__(
         self, z: Float[Array, "rows z"], code: Float[Array, "rows code"]
     ) -> Float[Array, "rows size size channels"]:
-        shape = row_shape(self.encoding)
+        shape = self.encoding.shape
         h = MLP([DECODER_WIDTH], self.architecture.activation)(jnp.concatenate([z, code], -1))
         picture = nn.Dense(math.prod(shape), kernel_init=nn.initializers.zeros)(h)
         gain = 1 + nn.Dense(math.prod(shape), use_bias=False, kernel_init=nn.initializers.zeros)(code)
@@ -70,12 +115,13 @@ class PublishedEncoder(nn.Module):
     architecture: Architecture
 
     @nn.compact
-    def __call__(self, x: Float[Array, "rows size size channels"]) -> Float[Array, "rows features"]:
+    def __call__(self, x: Float[Array, "rows size size channels"]) -> Features:
         arch = self.architecture
         for width in arch.widths:
             x = activate(Conv(width)(x), arch.activation, arch.norm)
             x = activate(Conv(width, 0.5)(x), arch.activation, arch.norm)
-        return jax.lax.collapse(x, 1)
+        h = jax.lax.collapse(x, 1)
+        return Features(h, h)
 
 
 class PublishedDecoder(nn.Module):

@@ -5,7 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float
 
-from asm_jax.data.encoding import TableEncoding
+from asm_jax.data.encoding import Encoding
+from asm_jax.data.kinds.tables import TableEncoding
+from asm_jax.data.sets import Rows
 
 CELLS = 2**25
 """All the shuffled copies together hold about this many."""
@@ -14,12 +16,14 @@ ROWS = (16, 512)
 
 def of_columns(
     probabilities: Callable[[np.ndarray], Float[np.ndarray, "rows classes"]],
-    encoding: TableEncoding,
-    sample: Float[np.ndarray, "rows inputs"],
+    encoding: Encoding,
+    rows: Rows | Float[np.ndarray, "rows inputs"],
 ) -> dict[str, float]:
     """The probability that moves between classes, on average, when a column's cells are taken from other rows."""
+    if not encoding.columns:
+        return {}
     sources = np.array(encoding.sources)
-    sample = sample[: int(np.clip(CELLS // len(sources) ** 2, *ROWS))]
+    sample = rows[: int(np.clip(CELLS // len(sources) ** 2, *ROWS))]
     usual, shuffled = probabilities(sample), np.roll(sample, 1, axis=0)
     names = np.array(encoding.columns)
     moved = []
@@ -27,7 +31,7 @@ def of_columns(
         copies = np.where((some[:, None] == sources[None])[:, None], shuffled[None], sample[None])
         changed = probabilities(copies.reshape(-1, len(sources))).reshape(len(some), *usual.shape)
         moved.append(np.abs(changed - usual[None]).sum(2).mean(1) / 2)
-    return dict(zip(encoding.columns, np.concatenate(moved).astype(float).round(5).tolist(), strict=True))
+    return dict(zip(names.tolist(), np.concatenate(moved).astype(float).round(5).tolist(), strict=True))
 
 
 def typical(encoding: TableEncoding) -> Float[np.ndarray, "rows inputs"]:

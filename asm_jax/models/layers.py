@@ -1,7 +1,7 @@
 """Layers shared by the networks, in the forms that XLA runs fastest on a CPU."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -14,6 +14,13 @@ KEPT = "before activation"
 
 # Flax's default, a truncated normal, takes much longer to compile.
 KERNEL_INIT = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
+
+
+class Features(NamedTuple):
+    """What an encoder's layers hand to the two linear maps that end it."""
+
+    for_z: Float[Array, "rows _"]
+    for_code: Float[Array, "rows _"]
 
 
 def dense(width: int, name: str | None = None) -> nn.Dense:

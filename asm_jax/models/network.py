@@ -1,21 +1,28 @@
 """The split auto-encoder with its two linear heads (section 3.1)."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
+from ml_collections import ConfigDict
 
-from asm_jax.data.encoding import Encoding, ImageEncoding, plain_numbers, row_shape
-from asm_jax.models import backbones, images, resnet, tables
+from asm_jax.data.encoding import Encoding, as_input
+from asm_jax.data.kinds.tables import plain_numbers
+from asm_jax.models import backbones, images, tables
 from asm_jax.models.architecture import Architecture
-from asm_jax.models.layers import KEPT, dense
+from asm_jax.models.layers import KEPT, Features, dense
+from asm_jax.models.own_encoder import OwnEncoder
 
 Params = dict[str, Any]
 ROWS_IN_CACHE = 16
+LAYERS = {"image": images, "table": tables}
+"""For each kind of input, a module with ``fitted``, ``encoder``, ``decoder`` and ``has_large_maps``."""
 
 
 class Codes(NamedTuple):
@@ -48,16 +55,9 @@ class SplitEncoder(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "rows ..."]) -> Codes:
         arch = self.architecture
-        trunk: nn.Module
-        if isinstance(self.encoding, ImageEncoding):
-            trunk = (images.CompactEncoder if arch.design == "compact" else images.PublishedEncoder)(arch, name="trunk")
-        else:
-            trunk = tables.TableEncoder(arch, self.encoding, name="trunk")
-        features = for_code = trunk(x)
-        if isinstance(trunk, images.CompactEncoder) and arch.colour_blind:
-            for_code = jnp.concatenate([features, images.average_colour(x, arch.strides[0])], -1)
-        code = dense(arch.code_size, "code")(for_code)
-        return Codes(dense(arch.z_size, "z")(features), binarise(code) if arch.binarise else code)
+        features = Features(x, x) if arch.own_encoder else LAYERS[self.encoding.kind].encoder(arch, self.encoding)(x)
+        code = dense(arch.code_size, "code")(features.for_code)
+        return Codes(dense(arch.z_size, "z")(features.for_z), binarise(code) if arch.binarise else code)
 
 
 class Network(nn.Module):
@@ -69,20 +69,34 @@ class Network(nn.Module):
     classes: int
     precision: str = "float32"
     """Of the arithmetic in the backbone, the encoder and the decoder. Weights and outputs are float32."""
+    own: OwnEncoder | None = None
+
+    @classmethod
+    def of(
+        cls,
+        settings: ConfigDict | Mapping[str, Any],
+        encoding: Encoding,
+        shape: tuple[int, int],
+        precision: str = "float32",
+    ) -> Self:
+        """From the ``encoder`` settings, with the sizes that they leave to the data filled in."""
+        (attributes, classes), fields = shape, dict(settings)
+        module = fields.pop("module")
+        arch = Architecture(**fields, own_encoder=module is not None)
+        code_size = attributes if arch.design == "compact" else math.ceil(math.log2(max(attributes, 2)))
+        arch = replace(
+            arch,
+            code_size=arch.code_size or code_size,
+            z_size=arch.z_size or max(16, min(2 * classes, 128)),
+            backbone=arch.backbone and backbones.kind_of(arch.backbone),
+        )
+        own = OwnEncoder(module) if arch.own_encoder else None
+        return cls(LAYERS[encoding.kind].fitted(arch, encoding), encoding, attributes, classes, precision, own)
 
     def setup(self) -> None:
-        arch = self.architecture
-        self.backbone = backbones.Backbone(arch.backbone)
-        self.encoder = SplitEncoder(arch, self._encoder_reads())
-        if not isinstance(self.encoding, ImageEncoding):
-            self.decoder: nn.Module = tables.TableDecoder(arch, self.encoding)
-        elif arch.design == "compact":
-            self.decoder = images.CompactDecoder(arch, self.encoding)
-        elif arch.backbone:
-            layout = resnet.RESNET_50 if arch.backbone == "resnet50" else resnet.RESNET_18
-            self.decoder = resnet.MirroredResNet(layout, self.encoding.size)
-        else:
-            self.decoder = images.PublishedDecoder(arch, self.encoding)
+        self.backbone = backbones.Backbone(self.architecture.backbone)
+        self.encoder = SplitEncoder(self.architecture, self._encoder_reads())
+        self.decoder = LAYERS[self.encoding.kind].decoder(self.architecture, self.encoding)
         self.class_head = nn.Dense(self.classes, kernel_init=nn.initializers.zeros)
         self.attribute_head = nn.Dense(self.attributes, kernel_init=nn.initializers.zeros)
 
@@ -90,11 +104,19 @@ class Network(nn.Module):
         return getattr(self, part)(*inputs)
 
     @nn.nowrap
-    def encode(self, params: Params, x: Float[Array, "rows ..."]) -> Codes:
-        """A network with a backbone takes images, or the backbone's features of them."""
+    def forward(self, params: Params, x: Float[Array, "rows ..."], key: Array | None) -> tuple[Codes, Params]:
+        """The codes, and new statistics if a key says to train. With a backbone, ``x`` may be its features already."""
+        statistics: Params = {}
         if self.architecture.backbone and x.ndim > 2:
             x = self._run(params, "backbone", x)
-        return self._run(params, "encoder", x)
+        if self.own:
+            x, statistics = self.own(params, self._encoder_reads().features(x), key, self.precision)
+        return self._run(params, "encoder", x), statistics
+
+    @nn.nowrap
+    def encode(self, params: Params, x: Shaped[Array, "rows ..."]) -> Codes:
+        """The codes of stored rows, outside training."""
+        return self.forward(params, as_input(x), None)[0]
 
     @nn.nowrap
     def decode(self, params: Params, codes: Codes) -> Float[Array, "rows ..."]:
@@ -115,12 +137,15 @@ class Network(nn.Module):
 
     @nn.nowrap
     def fresh(self, key: Array, *parts: str) -> Params:
-        """New weights for the named parts. An encoder's backbone is None, for the trainer to fill in."""
+        """New weights for the encoder and the named parts. A backbone is None, for the stage to fill in."""
         z, code = jnp.zeros((1, self.architecture.z_size)), jnp.zeros((1, self.architecture.code_size))
-        x = jnp.zeros((1, *row_shape(self._encoder_reads())))
+        x = jnp.zeros((1, *self._encoder_reads().shape))
+        before: Params = {"backbone": None} if self.architecture.backbone else {}
+        if self.own:
+            x, own = self.own.fresh(key, self._encoder_reads().features(x))
+            before |= own
         inputs = {"encoder": (x,), "decoder": (z, code), "class_head": (z,), "attribute_head": (code,)}
-        backbone = {"backbone": None} if self.architecture.backbone and "encoder" in parts else {}
-        return {part: self.init(key, part, *inputs[part])["params"][part] for part in parts} | backbone
+        return before | {part: self.init(key, part, *inputs[part])["params"][part] for part in ("encoder", *parts)}
 
     @nn.nowrap
     def _encoder_reads(self) -> Encoding:
@@ -128,14 +153,10 @@ class Network(nn.Module):
         return plain_numbers(backbones.feature_count(kind)) if kind else self.encoding
 
     @nn.nowrap
-    def _has_large_maps(self, part: str) -> bool:
-        published = self.architecture.design == "published" and not self.architecture.backbone
-        return published and isinstance(self.encoding, ImageEncoding) and part in ("encoder", "decoder")
-
-    @nn.nowrap
     def _run(self, params: Params, part: str, *inputs: Any) -> Any:
         precision = "float32" if part.endswith("head") else self.precision
         weights, inputs = jax.tree.map(lambda leaf: leaf.astype(precision), (params[part], inputs))
         function = functools.partial(self.apply, {"params": {part: weights}}, part)
-        outputs = _in_pieces(function, inputs) if self._has_large_maps(part) else function(*inputs)
+        large = part in ("encoder", "decoder") and LAYERS[self.encoding.kind].has_large_maps(self.architecture)
+        outputs = _in_pieces(function, inputs) if large else function(*inputs)
         return jax.tree.map(lambda leaf: leaf.astype(jnp.float32), outputs)

@@ -5,34 +5,33 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import flax.linen as nn
 import jax
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Float, Shaped
 
 from asm_jax.data import encoding
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Groups, Rows
 from asm_jax.errors import UserError
-from asm_jax.models import compilation, features
+from asm_jax.models import compilation, features, own_encoder
 from asm_jax.models.architecture import Architecture
-from asm_jax.models.augmentation import as_input
 from asm_jax.models.network import Codes, Network, Params
+from asm_jax.models.own_encoder import OwnEncoder
 from asm_jax.models.rowwise import map_rows
 
 FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 HEADS = {"balanced": "class_head", "deployment": "deployment_head"}
 """The linear head for each assumption about how common the groups are."""
-ENCODING_PARTS = ("backbone", "encoder")
+ENCODING_PARTS = ("backbone", *own_encoder.PARTS, "encoder")
 
 
-@functools.partial(compilation.jit, static_argnums=0)
-def _encode(network: Network, params: Params, x: Shaped[Array, "rows ..."]) -> Codes:
-    return network.encode(params, as_input(x))
+_encode = compilation.jit(Network.encode, static_argnums=0)
 
 
 def encode_rows(network: Network, params: Params, rows: Rows | np.ndarray) -> Codes:
@@ -48,18 +47,10 @@ def _shortcut(network: Network, params: Params, rows: Rows | np.ndarray) -> Rows
 
 
 def _probabilities(network: Network, params: Params, x: Shaped[Array, "rows ..."]) -> Float[Array, "rows classes"]:
-    codes = network.encode(params, as_input(x))
+    codes = network.encode(params, x)
     if "group_bias" in params:
         return jax.nn.softmax(network.group_logits(params, codes) + params["group_bias"][None], axis=(1, 2)).sum(1)
     return jax.nn.softmax(network.class_logits(params, codes.z))
-
-
-def likeliest_groups(network: Network, params: Params, rows: Rows) -> Int[np.ndarray, " rows"]:
-    def best(x: Shaped[Array, "rows ..."]) -> Int[Array, " rows"]:
-        logits = network.group_logits(params, network.encode(params, as_input(x))) + params["group_bias"][None]
-        return logits.reshape(len(x), -1).argmax(1)
-
-    return map_rows(compilation.jit(best), rows)
 
 
 _compiled_probabilities = compilation.jit(_probabilities, static_argnums=0)
@@ -103,9 +94,8 @@ class TrainedModel:
 
     def serving_artefact(self, rates: str = "balanced") -> bytes:
         """A serialised `jax.export` function from any number of encoded rows to probabilities."""
-        shape = encoding.row_shape(self.network.encoding)
-        kind = np.uint8 if isinstance(self.network.encoding, encoding.ImageEncoding) else np.float32
-        rows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("rows"), *shape), kind)
+        inputs = self.network.encoding
+        rows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("rows"), *inputs.shape), inputs.dtype)
         function = jax.jit(functools.partial(_probabilities, self.network, self._predicting(rates)))
         return bytes(jax.export.export(function, platforms=("cpu", "cuda", "tpu"))(rows).serialize())
 
@@ -124,8 +114,8 @@ class TrainedModel:
         replace_file(folder / DESCRIPTION, json.dumps(description, indent=1).encode())
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Open an exported model, or the one in a work directory."""
+    def load(cls, folder: Path, encoder: nn.Module | None = None) -> Self:
+        """Open an exported model, or the one in a work directory. No file holds an encoder of the user's own."""
         folder = folder if (folder / DESCRIPTION).exists() else folder / "model"
         try:
             saved = json.loads((folder / DESCRIPTION).read_bytes())
@@ -137,7 +127,28 @@ class TrainedModel:
             params = unflatten_dict(safetensors.numpy.load_file(folder / WEIGHTS), sep="/")
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(f"Cannot open the model in {folder}: {error}") from error
+        if architecture.own_encoder or encoder is not None:
+            network = _with_own_encoder(network, params, encoder, folder)
         return cls(network, params, groups, saved["oracle"], tuple(saved["input_columns"]), saved.get("importance", {}))
+
+
+def _with_own_encoder(network: Network, params: Params, encoder: nn.Module | None, folder: Path) -> Network:
+    if encoder is None:
+        raise UserError(
+            f"The model in {folder} was trained with an encoder of your own. Give the same module again: "
+            "as encoder= to load, or by its config file as --config to predict."
+        )
+
+    def shapes(weights: Params) -> dict[Any, Any]:
+        leaves = flatten_dict({part: weights.get(part, {}) for part in (*own_encoder.PARTS, "encoder")})
+        return {path: leaf.shape for path, leaf in leaves.items()}
+
+    network = network.clone(own=OwnEncoder(encoder))
+    if not network.architecture.own_encoder or shapes(jax.eval_shape(network.fresh, jax.random.key(0))) != shapes(
+        params
+    ):
+        raise UserError(f"The model in {folder} was not trained with this encoder: its weights do not fit.")
+    return network
 
 
 def _with_tuples(fields: dict) -> dict:

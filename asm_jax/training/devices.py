@@ -7,8 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from asm_jax.core.state import Metrics, TrainState
 from asm_jax.models import compilation
-from asm_jax.training.state import AXIS, Metrics, Step, TrainState
+from asm_jax.training.stage import Step
+
+AXIS = "devices"
 
 
 def round_up(bags: int, pieces: int) -> int:
@@ -21,8 +24,8 @@ def parallel(step: Step, steps_a_call: int) -> Callable[[TrainState, Any], tuple
     """The step for replicated states, and for batches with leading axes [devices, steps_a_call]."""
 
     def advance(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
-        state, metrics = step(state, batch)
-        return state.replace(step=state.step + 1), metrics
+        after, metrics = step(state, batch)
+        return after.replace(step=state.step + 1), metrics
 
     def call(state: TrainState, batches: Any) -> tuple[TrainState, Metrics]:
         if steps_a_call == 1:  # inside a loop, even of one step, XLA's CPU convolutions are many times slower
@@ -60,15 +63,3 @@ def replicate(tree: Any) -> Any:
 def to_host(tree: Any) -> Any:
     """A copy of the first replica, safe from the next step's reuse of the buffers."""
     return jax.tree.map(lambda leaf: np.array(leaf.addressable_data(0)).reshape(leaf.shape[1:]), tree)
-
-
-@functools.lru_cache(maxsize=4)
-def initialiser(fresh: Callable[[jax.Array], Any], warm: tuple[str, ...]) -> Callable[[np.ndarray], Any]:
-    """New weights from four random words, with None for the network's warm parts."""
-
-    def initialise(words: jax.Array) -> Any:
-        # XLA's own generator compiles several times faster than the default one.
-        params = fresh(jax.random.wrap_key_data(words, impl="unsafe_rbg"))
-        return {**params, "network": {part: None if part in warm else new for part, new in params["network"].items()}}
-
-    return compilation.jit_for_one_call(initialise)

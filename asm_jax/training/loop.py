@@ -1,23 +1,24 @@
 """The one training loop. It knows stages and states, and no method."""
 
+import functools
 import operator
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
 
 from asm_jax import progress
+from asm_jax.core.state import Metrics, Params, TrainState
 from asm_jax.data import batches
 from asm_jax.data.batches import Draw
 from asm_jax.errors import Interrupted, TrainingError
+from asm_jax.models import compilation
 from asm_jax.training import devices
-from asm_jax.training.checkpoints import Checkpoints
+from asm_jax.training.checkpoints import Checkpoints, by_name
 from asm_jax.training.preemption import stop_requests
-from asm_jax.training.stage import Outcome, Stage
-from asm_jax.training.state import Metrics, Selection, TrainState
+from asm_jax.training.stage import Outcome, Selection, Stage
 
 LOG_EVERY = 50
 CONFER_EVERY = 10
@@ -42,46 +43,28 @@ class Trainer:
     ) -> None:
         self.seed, self.log = seed, log
         self.checkpoints, self.checkpoint_every = checkpoints, checkpoint_every
-        self.resumed_from_step = max(checkpoints.steps(), default=0) if checkpoints else 0
         self.outcomes: list[Outcome] = []
-        self.pretrained: dict[str, Any] = {}
-        """Parts that every player who has them starts from, unless the stage has warm ones."""
+
+    @property
+    def steps_taken(self) -> int:
+        return sum(outcome.steps for outcome in self.outcomes)
 
     def run(self, stage: Stage) -> Outcome:
-        offset = sum(outcome.steps for outcome in self.outcomes)
-        state = self.initial_state(stage)
-        if self.checkpoints and (saved := self.checkpoints.steps(offset, offset + stage.steps)):
-            state = self.checkpoints.restore(saved[-1], state)
-        rate = None
+        if any(stage.name == outcome.name for outcome in self.outcomes):
+            raise ValueError(f"A run cannot have two stages called {stage.name!r}: they would share checkpoints.")
+        state, rate = initial_state(stage, self.seed), None
+        if self.checkpoints and self.checkpoints.latest(stage.name):
+            state = self.checkpoints.restore(stage.name, state)
         if state.step < stage.steps:
-            state, rate = self._train(stage, state, offset)
-        if stage.judge and state.best:
+            state, rate = self._train(stage, state)
+        if stage.judge and state.best.step:
             params, step, rule, score = state.best.params, state.best.step, stage.judge.rule, float(state.best.score)
         else:
             params, step, rule, score = state.params, state.step, "last step", None
         self.outcomes.append(Outcome(stage.name, params, stage.steps, int(step), rule, score, rate))
         return self.outcomes[-1]
 
-    def run_aside(self, stage: Stage) -> Outcome:
-        """For a stage that only guides another. It has its own checkpoints, and shifts no later stage's steps."""
-        with self.checkpoints.aside(stage.name) if self.checkpoints else nullcontext() as checkpoints:
-            other = Trainer(self.seed, checkpoints, self.checkpoint_every, self.log)
-            other.pretrained = self.pretrained
-            return other.run(stage)
-
-    def initial_state(self, stage: Stage) -> TrainState:
-        words = batches.generator(self.seed, f"{stage.name} weights").integers(2**32, size=6, dtype=np.uint32)
-        params = jax.device_get(devices.initialiser(stage.fresh, tuple(stage.warm))(words[:4]))
-        for player, parts in params.items():
-            ready = self.pretrained | dict(stage.warm if player == "network" else {})
-            parts |= {part: value for part, value in ready.items() if part in parts}
-        # Every optimiser here starts from zeros, which need no compilation.
-        shapes = {player: jax.eval_shape(tx.init, params[player]) for player, tx in stage.optimisers.items()}
-        optimisers = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-        best = Selection(params, np.array(np.inf), np.array(0), np.array(np.inf)) if stage.judge else None
-        return TrainState(np.array(0, np.int32), words[4:], params, optimisers, stage.extras, best)
-
-    def _train(self, stage: Stage, start: TrainState, offset: int) -> tuple[TrainState, float | None]:
+    def _train(self, stage: Stage, start: TrainState) -> tuple[TrainState, float | None]:
         bags = devices.round_up(stage.bags, stage.pieces)
         if bags != stage.bags:
             pieces = f" and accumulate={stage.pieces}" if stage.pieces > 1 else ""
@@ -128,9 +111,10 @@ class Trainer:
                     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(snapshot.params)):
                         raise _diverged(stage.name, "weights", done)
                     if self.checkpoints:
-                        self.checkpoints.save(offset + done, snapshot, stage.name, offset)
+                        self.checkpoints.save(stage.name, done, by_name(snapshot))
                 if stopping:
-                    raise Interrupted(f"Stopped on request at step {offset + done}. The same command resumes the run.")
+                    step_of_run = self.steps_taken + done
+                    raise Interrupted(f"Stopped on request at step {step_of_run}. The same command resumes the run.")
         timed = clock is not None and done > clock[1]
         return snapshot, (done - clock[1]) / (time.perf_counter() - clock[0]) if clock and timed else None
 
@@ -161,6 +145,26 @@ class Trainer:
         if score > best.lowest_score + AS_GOOD:
             return best
         return Selection(params, np.array(score), np.array(done), np.array(min(score, float(best.lowest_score))))
+
+
+def initial_state(stage: Stage, seed: int) -> TrainState:
+    words = batches.generator(seed, f"{stage.name} weights").integers(2**32, size=6, dtype=np.uint32)
+    state = jax.device_get(_initialiser(stage.fresh, tuple(stage.optimisers.items()))(words, dict(stage.warm)))
+    best = Selection(state.params, np.array(np.inf), np.array(0), np.array(np.inf)) if stage.judge else None
+    return state.replace(extras=stage.extras, best=best)
+
+
+@functools.lru_cache(maxsize=4)
+def _initialiser(fresh: Callable[[jax.Array], Any], optimisers: tuple[Any, ...]) -> Callable[..., TrainState]:
+    """One program for weights and optimisers, which a restart reuses."""
+
+    def initialise(words: jax.Array, warm: Params) -> TrainState:
+        # XLA's own generator compiles several times faster than the default one.
+        players = fresh(jax.random.wrap_key_data(words[:4], impl="unsafe_rbg"))
+        params = {name: {part: warm.get(part, new) for part, new in parts.items()} for name, parts in players.items()}
+        return TrainState.create(params, dict(optimisers), words[4:])
+
+    return compilation.jit_for_one_call(initialise)
 
 
 def _diverged(stage: str, what: str, step: int) -> TrainingError:

@@ -8,10 +8,10 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from asm_jax.data import splits
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files import tfds
 from asm_jax.data.files.image_cache import stored_images
 from asm_jax.data.files.storage import data_folder
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
 from asm_jax.errors import UserError
 

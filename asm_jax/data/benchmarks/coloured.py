@@ -5,7 +5,7 @@ from jaxtyping import Int, UInt8
 from ml_collections import ConfigDict
 
 from asm_jax.data import splits
-from asm_jax.data.encoding import ImageEncoding
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
 from asm_jax.errors import UserError
 

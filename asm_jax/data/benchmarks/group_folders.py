@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files import pictures
 from asm_jax.data.files.image_cache import stored_images
 from asm_jax.data.files.storage import HIDDEN
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.sets import Groups, LabelledSet, Rows
 from asm_jax.errors import UserError
 

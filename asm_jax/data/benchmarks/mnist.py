@@ -9,10 +9,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from asm_jax.data.benchmarks import coloured
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files import tfds
 from asm_jax.data.files.downloads import fetch
 from asm_jax.data.files.storage import data_folder
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.sets import Dataset
 from asm_jax.errors import UserError
 

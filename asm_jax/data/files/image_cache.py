@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Shaped, UInt8
 
 from asm_jax import progress
-from asm_jax.data.encoding import ImageEncoding, row_shape
 from asm_jax.data.files.locks import locked
 from asm_jax.data.files.pictures import decode_all
 from asm_jax.data.files.storage import cache_folder, replacing
+from asm_jax.data.kinds.images import ImageEncoding
 
 CHUNK = 256
 
@@ -33,7 +33,7 @@ def cached_images(
     """The named images. ``stamp`` must change whenever their content does."""
     digest = hashlib.sha256(repr((list(names), encoding, stamp)).encode()).hexdigest()[:32]
     pieces = (decode_all(names[start : start + CHUNK], read, encoding) for start in range(0, len(names), CHUNK))
-    shape = len(names), *row_shape(encoding)
+    shape = len(names), *encoding.shape
     return cached_array(_folder() / f"{digest}.npy", shape, np.uint8, pieces, "Decoding images")
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Shaped, UInt8
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from asm_jax.data.encoding import ImageEncoding, row_shape
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.errors import UserError
 
 LARGEST_NATURAL_SIZE = 64
@@ -173,10 +173,10 @@ def array_peaks(images: Shaped[np.ndarray, "..."], encoding: ImageEncoding | Non
 
 def fit_array(images: Shaped[np.ndarray, "..."], encoding: ImageEncoding) -> UInt8[np.ndarray, "images size size 3"]:
     plain = not encoding.crop and encoding.white == ImageEncoding.white
-    if plain and images.dtype == np.uint8 and images.shape[1:] == row_shape(encoding):
+    if plain and images.dtype == np.uint8 and images.shape[1:] == encoding.shape:
         return images
     deep = _deep_array(images, encoding)
-    fitted = np.empty((len(images), *row_shape(encoding)), np.uint8)
+    fitted = np.empty((len(images), *encoding.shape), np.uint8)
     for position, image in enumerate(images):
         pixels = _to_8_bits(image, encoding.deep_white) if deep else np.rint(image * np.float32(1)).astype(np.uint8)
         picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)

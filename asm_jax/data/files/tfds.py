@@ -13,9 +13,9 @@ from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
 from asm_jax.data.batches import stream
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files.image_cache import cached_images, file_stamp
 from asm_jax.data.files.table import Table
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.errors import UserError
 
 RECORDS_A_PIECE = 1024

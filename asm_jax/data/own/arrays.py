@@ -12,9 +12,10 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from asm_jax.data import reading
-from asm_jax.data.encoding import Encoding, ImageEncoding
+from asm_jax.data.encoding import Encoding
 from asm_jax.data.files import pictures
 from asm_jax.data.files.table import Table, from_frame, from_values
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.own import tables
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes

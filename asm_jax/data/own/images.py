@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from ml_collections import ConfigDict
 
-from asm_jax.data.encoding import ImageEncoding
 from asm_jax.data.files import pictures, table_files, tfds
 from asm_jax.data.files.image_cache import stored_images
 from asm_jax.data.files.storage import HIDDEN
 from asm_jax.data.files.table import Table
+from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.names import listed, some
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels

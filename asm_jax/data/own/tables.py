@@ -8,9 +8,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from asm_jax.data import columns, reading
-from asm_jax.data.encoding import TableEncoding
 from asm_jax.data.files import table_files, tfds
 from asm_jax.data.files.table import Conventions, Table
+from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.names import listed, name_key, some
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
@@ -84,6 +84,7 @@ def load(data: ConfigDict, rng: np.random.Generator, encoding: TableEncoding | N
     ids = deployment[data.id] if data.id else None
     return replace(
         dataset,
+        header=tuple(sorted(map(name_key, labelled.names))),
         row_name=lambda row: f"row {deployment.row_numbers[row]}" if ids is None else str(ids[row].as_py()),
         row_cells=lambda row: {name: deployment[name][row].as_py() for name in chosen.columns[:12]},
     )

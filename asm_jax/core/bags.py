@@ -1,4 +1,7 @@
-"""Balanced bags (section 3.2): first a group for every slot, then a row for every slot."""
+"""Balanced bags (section 3.2): first a group for every slot, then a row for every slot.
+
+Group ``g`` is ``attribute * classes + class``.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -83,6 +86,9 @@ def balanced_slots(
     Slots are dealt to the classes in turn, and a class's slots to its attributes in turn, both in
     a random order. That is exact when the size allows. Otherwise counts differ by at most one and
     are equal in expectation, which is the approximate scheme for problems with many groups.
+
+    >>> sorted(balanced_slots(np.ones((2, 2), bool), 1, 8, np.random.default_rng(0))[0].tolist())
+    [0, 0, 1, 1, 2, 2, 3, 3]
     """
     present = np.flatnonzero(wanted.any(0))
     rounds, turns = np.divmod(np.arange(size), len(present))
@@ -95,7 +101,11 @@ def balanced_slots(
 def substitute(
     slots: Int[np.ndarray, "*slots"], seen: Bool[np.ndarray, "attributes classes"], rng: np.random.Generator
 ) -> Int[np.ndarray, "*slots"]:
-    """Rule 3: a missing group's slot goes to the same class, with an attribute drawn from those it has."""
+    """Rule 3: a missing group's slot goes to the same class, with an attribute drawn from those it has.
+
+    >>> substitute(np.arange(4), np.array([[True, False], [True, True]]), np.random.default_rng(0)).tolist()
+    [0, 3, 2, 3]
+    """
     classes = slots % seen.shape[1]
     return np.where(seen.ravel()[slots], slots, _nth_group(seen, classes, rng.integers(seen.sum(0)[classes])))
 

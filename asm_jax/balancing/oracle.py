@@ -1,28 +1,28 @@
-"""The two schemes that need no training."""
+"""Deployment bags balanced by the hidden labels."""
 
 import numpy as np
 from jaxtyping import Float, Int
+from ml_collections import ConfigDict
 
-from asm_jax.balancing.result import Balance, teaches_classes
-from asm_jax.data.bags import Membership
+from asm_jax.balancing.scheme import Balance, Scheme, teaches_classes
+from asm_jax.core.bags import Membership
 from asm_jax.data.batches import generator
-from asm_jax.data.sets import LabelledSet
-from asm_jax.training.job import Job
+from asm_jax.data.sets import LabelledSet, Problem
+from asm_jax.models.network import Network
+from asm_jax.training.loop import Trainer
 
 TEMPERATURE = 0.1
 
 
-def none(job: Job) -> Balance:
-    return Balance(job.problem.groups.possible)
-
-
-def oracle(job: Job, hidden: LabelledSet) -> Balance:
-    groups = job.problem.groups
+def balance(
+    problem: Problem, network: Network, trainer: Trainer, config: ConfigDict, *, hidden: LabelledSet
+) -> Balance:
+    groups = problem.groups
     members = groups.of(hidden)
-    if job.config.label_noise:
-        members = confused(members, hidden.rows[:], job.config.label_noise, generator(job.config.seed, "label noise"))
+    if config.label_noise:
+        members = confused(members, hidden.rows[:], config.label_noise, generator(config.seed, "label noise"))
     membership = Membership.hard(members, len(groups))
-    return Balance(groups.possible, membership, by_group=True, teaches_classes=teaches_classes(job.config))
+    return Balance(groups.possible, membership, by_group=True, teaches_classes=teaches_classes(config))
 
 
 def confused(
@@ -40,3 +40,6 @@ def confused(
     noisy = groups.copy()
     noisy[moved] = present[(logits + rng.gumbel(size=logits.shape)).argmax(1)]
     return noisy
+
+
+SCHEME = Scheme(balance, {"label_noise": 0.0}, reads=("hidden_labels",))

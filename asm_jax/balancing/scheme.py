@@ -1,13 +1,16 @@
-"""What a balancing scheme hands on."""
+"""What a balancing scheme is, and what it hands on."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool
 from ml_collections import ConfigDict
 
-from asm_jax.data.bags import Membership
-from asm_jax.models.network import Params
+from asm_jax.core.bags import Membership
+from asm_jax.core.state import Params
+from asm_jax.data.sets import Problem
 
 
 def teaches_classes(config: ConfigDict) -> bool:
@@ -38,3 +41,15 @@ class Balance:
     checks: tuple[Check, ...] = ()
     chosen_stage: str | None = None
     """Which of several attempts this came from."""
+
+
+@dataclass(frozen=True)
+class Scheme:
+    balance: Callable[..., Balance]
+    """Takes ``(problem, network, trainer, config)``. The oracle alone also takes ``hidden``."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The keys that it brings to the config, nested as there, with their defaults."""
+    reads: tuple[str, ...] = ()
+    """Others' keys, or whole sections of them, that it reads too."""
+    prepare: Callable[[Problem], tuple[Problem, list[Check]]] = lambda problem: (problem, [])
+    """Changes the problem, for the scheme and for the method after it."""

@@ -1,0 +1,33 @@
+"""The optimiser that the ``optimiser`` settings describe."""
+
+from collections.abc import Callable
+
+import jax
+import optax
+from ml_collections import ConfigDict
+
+from asm_jax.core.state import Params
+
+WARM_UP = 0.05
+
+
+def adamw(
+    settings: ConfigDict, steps: int, labelled_rows: int, learning_rate: float, has_backbone: bool = False
+) -> optax.GradientTransformation:
+    rate: optax.ScalarOrSchedule = learning_rate
+    if settings.schedule == "cosine":
+        rate = optax.warmup_cosine_decay_schedule(learning_rate / 25, learning_rate, int(WARM_UP * steps), steps)
+    chain = [optax.clip_by_global_norm(settings.clip)] if settings.clip else []
+    if settings.prior:
+        # Rounded, so that sets of nearly the same size share compiled code.
+        chain.append(optax.add_decayed_weights(float(f"{settings.prior / labelled_rows:.1g}"), _named("kernel")))
+    if settings.colour_penalty:
+        chain.append(optax.add_decayed_weights(settings.colour_penalty, _named("colour")))
+    chain.append(optax.adamw(rate, weight_decay=settings.weight_decay, mask=_named("kernel")))
+    if has_backbone:
+        chain.append(optax.masked(optax.scale(settings.backbone_rate), _named("backbone")))
+    return optax.chain(*chain)
+
+
+def _named(name: str) -> Callable[[Params], Params]:
+    return lambda params: jax.tree.map_with_path(lambda path, _: jax.tree_util.DictKey(name) in path, params)

@@ -1,0 +1,82 @@
+"""What a command asks for, and what ``run.json`` remembers of it."""
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+from ml_collections import ConfigDict
+
+from asm_jax.config import ConfigFile, Settings, flattened
+from asm_jax.data.encoding import Encoding
+from asm_jax.data.sets import Dataset, Rows
+from asm_jax.models import backbones, features
+
+FORMAT_VERSION = 2
+LOCATIONS = ("data.root", "data.mirror", "data.tfds", "data.labelled", "data.deployment", "data.test")
+FREE_TO_CHANGE = (*LOCATIONS, "checkpoint_every", "report.baseline", "report.show_data")
+"""These change no weight; the data is recognised by its content, wherever it lies."""
+CODE = ("encoder.module", "data.source")
+"""These may hold code, which a record can only describe."""
+
+
+@dataclass(frozen=True)
+class Command:
+    file: ConfigFile
+    overrides: Settings
+
+    @property
+    def settings(self) -> Settings:
+        return flattened(self.file.config) | self.overrides
+
+    @property
+    def chosen(self) -> Settings:
+        """What the user has set, as opposed to this release."""
+        code = {key: self.settings[key] for key in CODE}
+        return binding(described(self.file.own | self.overrides | code))
+
+
+@dataclass(frozen=True)
+class Record:
+    basis: tuple[str, ...]
+    chosen: Settings
+    """These two are those of the command that began the run."""
+    settings: Settings
+    encoding: Encoding | None
+    data: str
+    """The fingerprint."""
+    format_version: int = FORMAT_VERSION
+
+
+def binding(settings: Settings) -> Settings:
+    return {key: value for key, value in settings.items() if key not in FREE_TO_CHANGE}
+
+
+def described(settings: Settings) -> Settings:
+    """The settings as JSON gives them back, with a description in place of any code."""
+    return json.loads(json.dumps(settings, default=_description))
+
+
+def _description(code: Any) -> str:
+    if not isinstance(code, nn.Module):
+        return getattr(code, "__name__", type(code).__name__)
+    fields = [field for field in dataclasses.fields(code) if field.name not in ("parent", "name")]
+    values = described({f.name: getattr(code, f.name) for f in fields if getattr(code, f.name) is not f.default})
+    return f"{type(code).__name__}({', '.join(f'{name}={value}' for name, value in values.items())})"
+
+
+def fingerprint(dataset: Dataset, config: ConfigDict, oracle: bool, preamble: str | None = None) -> str:
+    """A hash of every row and label that the run reads, after a preamble that by default names groups and columns."""
+    problem = dataset.problem
+    names = [problem.groups.attributes, problem.groups.classes, problem.groups.impossible, dataset.header]
+    digest = hashlib.sha256((preamble or json.dumps(names)).encode())
+    if config.encoder.backbone:
+        digest.update(features.digest(backbones.pretrained(config.encoder.backbone)).encode())
+    for rows in (problem.labelled, problem.deployment, dataset.test, dataset.hidden if oracle else None):
+        for values in vars(rows).values() if rows else ():
+            step = 2**10 if isinstance(values, Rows) else len(values)
+            for start in range(0, len(values), step):
+                digest.update(values[start : start + step].tobytes())
+    return digest.hexdigest()
