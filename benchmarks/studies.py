@@ -89,6 +89,7 @@ STUDIES = {
         | sweep("dro", "dro.threshold", 0.01, 0.1, 0.3, 1.0)
         | sweep("gdro", "gdro.step_size", 0.001, 0.01, 0.1, 1.0)
         | sweep("lff", "lff.q", 0.3, 0.7, 0.9)
+        | sweep("jtt", "jtt.error_weight", 2.0, 4.0, 20.0)
         | sweep("mim", "mim.weight", 0.01, 0.1, 1.0, 3.0)
         | sweep("dann", "dann.weight", 0.1, 1.0, 3.0, 10.0)
         | sweep("self_training", RATE, 3e-4, 1e-3, 3e-3, 1e-2)

@@ -80,6 +80,7 @@ def trained(folder, data, method, settings):
         ("dfr", SHORTCUT, {}, {}),
         ("george", SHORTCUT, {}, {"clustering.pretrain_steps": 200, "clustering.steps": 200}),
         ("gdro", RARE_CLASS, UNBALANCED, {}),
+        ("jtt", RARE_CLASS, UNBALANCED, {}),
         ("lff", RARE_GROUPS, UNBALANCED | {"augment.dropout": 0, "optimiser.prior": 0, "steps": 125}, {"lff.q": 0.7}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

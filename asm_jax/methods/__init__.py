@@ -10,6 +10,7 @@ FILES = (
     "dro",
     "gdro",
     "lff",
+    "jtt",
     "george",
     "dfr",
     "mim",
