@@ -38,6 +38,8 @@ def defaults() -> ConfigDict:
             "design": "compact",
             "backbone": "",
             "frozen": True,
+            "details": 0,
+            "text": "sentence-transformers/all-MiniLM-L6-v2",
             "widths": (),
             "strides": (),
             "activation": "relu",
@@ -74,7 +76,7 @@ def defaults() -> ConfigDict:
             "crop_centre": 0.5,
             **dict.fromkeys(("labelled", "deployment", "test", "label", "attribute", "id"), ""),
             **dict.fromkeys(("numeric", "categorical", "ignore", "impossible", "unlabelled_attributes"), ""),
-            "decimal": "",
+            **dict.fromkeys(("text", "decimal", "attribute_edges"), ""),
             **{key: placeholder(bool) for key in ("na_is_blank", "exact_spelling", "day_first")},
         },
         "report": {"baseline": True, "show_data": False},
@@ -110,7 +112,8 @@ BACKBONE = {
 """What changes for any pretrained encoder."""
 
 FROZEN = {
-    **BACKBONE,
+    "data": {"image_size": 140},
+    "encoder": {"widths": (128,), "strides": (), "norm": "none", "details": 384},
     "steps": 1000,
     "bags": {"count": 4, "size": 56},
     "augment": {"warp": 0.0, "shift": 0.0, "flip": False, "dropout": 0.15},

@@ -7,27 +7,32 @@ from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import flax.linen as nn
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Float
 from ml_collections import ConfigDict
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from asm_jax import config as configs
 from asm_jax import experiment, prediction, validation
+from asm_jax import final_estimator as final
 from asm_jax.balancing.scheme import teaches_classes
 from asm_jax.data.files import pictures
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.files.table import Conventions, Table
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.tables import TableEncoding
-from asm_jax.data.own import arrays
+from asm_jax.data.own import arrays, sparse
 from asm_jax.errors import UserError
+from asm_jax.evaluation import deployment_groups
 from asm_jax.methods import METHODS
+from asm_jax.models.pretrained.embedding_cache import Embedder
 from asm_jax.models.trained import HEADS, TrainedModel
 from asm_jax.training.loop import Trainer
 
@@ -59,6 +64,8 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         settings: Any of the command's other settings, such as ``{"steps": 500, "data.categorical": "zip"}``.
             A search reaches each as ``settings__steps`` or ``settings__loss.adversarial``.
         encoder: A linen module to use in place of the encoder's layers: ``(x, train) -> [rows, features]``.
+        final_estimator: A scikit-learn classifier that takes ``sample_weight``. It is fitted to both sets with
+            balancing weights, and then makes the predictions.
         rates: Whether probabilities treat groups as equally common (``balanced``), or use the rates
             estimated for the ``deployment`` set.
         accept: Columns to predict from even if they are nothing like training's.
@@ -67,6 +74,8 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
         summary_: What the command writes to ``metrics.json``: label-free checks, shares and notices.
+        deployment_groups_: A DataFrame of each deployment row's balancing weights and group probabilities.
+        final_estimator_: With ``final_estimator``, a fitted pipeline that needs scikit-learn alone.
     """
 
     __metadata_request__fit = {  # noqa: RUF012
@@ -79,6 +88,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         *,
         settings: Mapping[str, Any] | None = None,
         encoder: nn.Module | None = None,
+        final_estimator: BaseEstimator | None = None,
         rates: str = "balanced",
         accept: Sequence[str] = (),
         random_state: int | np.random.RandomState | None = 0,
@@ -86,6 +96,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         self.method = method
         self.settings = settings
         self.encoder = encoder
+        self.final_estimator = final_estimator
         self.rates = rates
         self.accept = accept
         self.random_state = random_state
@@ -103,60 +114,92 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         return self
 
     def fit(
-        self, X: Any, y: Any, attribute: Any = None, X_deployment: Any = None, deployment_attribute: Any = None
+        self,
+        X: Any,
+        y: Any,
+        attribute: Any = None,
+        X_deployment: Any = None,
+        deployment_attribute: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Learn from labelled rows, their attribute (one column or several), and unlabelled deployment rows.
 
-        Only for the labelled rows is the attribute needed. A check that fails is raised as a warning.
+        Only for some labelled rows is the attribute needed. ``sample_weight`` weighs them within their groups.
+        A check that fails is raised as a warning.
         """
         if y is None:
             raise UserError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        inputs = arrays.checked(X, "X")
-        X_deployment = _whole(inputs, X_deployment, "X_deployment")
-        deployment_attribute = _whole(inputs, deployment_attribute, "deployment_attribute")
-        arrays.require_same_order(X, "X", y=y, attribute=attribute)
+        deployment = _whole(X, X_deployment, "X_deployment")
+        deployment_attribute = _whole(X, deployment_attribute, "deployment_attribute")
+        arrays.require_same_order(X, "X", y=y, attribute=attribute, sample_weight=sample_weight)
         arrays.require_same_order(y, "y", attribute=attribute)
-        arrays.require_same_order(X_deployment, "X_deployment", deployment_attribute=deployment_attribute)
+        arrays.require_same_order(deployment, "X_deployment", deployment_attribute=deployment_attribute)
+        deployment = X if deployment is None else deployment
+        axes = sparse.projection(X, deployment) if sparse.is_wide(X) else None
+        inputs, unlabelled = _inputs(X, "X", axes), _inputs(deployment, "X_deployment", axes)
+        given = arrays.Given(inputs, y, attribute, unlabelled, deployment_attribute, sample_weight)
         overrides = dict(self.settings or {})
-        config = self._config(inputs, overrides)
-        knows_rates = config.method == "asm" and teaches_classes(config)
-        if self.rates not in (choices := list(HEADS) if knows_rates else ["balanced"]):
-            raise UserError(
-                f"rates is {self.rates!r}; with this method and these settings, choose {' or '.join(choices)}."
-            )
-        if X_deployment is None and METHODS[config.method].needs_deployment:
-            raise UserError(f"method={config.method} needs X_deployment: unlabelled rows from all groups.")
-        if attribute is None and METHODS[config.method].needs_deployment:
-            raise UserError(f"method={config.method} needs attribute: each labelled row's attribute value.")
-        deployment = inputs if X_deployment is None else arrays.checked(X_deployment, "X_deployment")
-        dataset = arrays.dataset(config.data, inputs, y, attribute, deployment, deployment_attribute)
+        config = self._config(inputs, overrides, bare_texts=arrays.is_texts(X))
+        embed = Embedder(config.encoder.text)
+        if METHODS[config.method].needs_deployment:
+            if X_deployment is None:
+                raise UserError(f"method={config.method} needs X_deployment: unlabelled rows from all groups.")
+            if attribute is None:
+                found = arrays.missing_attribute(config.data, given, embed) if arrays.column_names(inputs) else ""
+                raise UserError(f"method={config.method} needs attribute: each labelled row's value. {found}".strip())
+        dataset = arrays.dataset(config.data, given, embed)
         hidden = experiment.hidden_labels(config, dataset)
         validation.check_fits_data(config, dataset, overrides)
         trainer = Trainer(config.seed)
         fitted = experiment.fit(config, dataset.problem, trainer, hidden)
-        self._adopt(replace(fitted.model, input_columns=tuple(arrays.column_names(inputs))), isinstance(inputs, Table))
+        model = replace(fitted.model, input_columns=tuple(arrays.column_names(inputs)), sparse_axes=axes)
+        self._adopt(model, named=hasattr(X, "columns"))
         self.summary_ = experiment.summarise(fitted, dataset, trainer)
+        if (membership := fitted.balance.membership) and fitted.balance.by_group:
+            self.deployment_groups_ = pa.concat_tables(deployment_groups.tables(membership, model.groups)).to_pandas()
+            self.deployment_groups_.index = getattr(deployment, "axes", [self.deployment_groups_.index])[0]
+            if self.final_estimator is not None:
+                tables, encoding = given.tables(config.data), cast(TableEncoding, dataset.problem.encoding)
+                self._columns = final.Columns.of(encoding, tables, named=isinstance(inputs, Table))
+                examples = final.examples(fitted.problem, membership, balanced=self.rates == "balanced")
+                self.final_estimator_ = final.fit(self.final_estimator, self._columns, examples, self.classes_)
         for check in fitted.checks:
             if not check.passed:
                 warnings.warn(check.message, stacklevel=2)
         return self
 
-    def _config(self, inputs: arrays.Inputs, overrides: dict[str, Any]) -> ConfigDict:
+    def _config(self, inputs: arrays.Inputs, overrides: dict[str, Any], bare_texts: bool) -> ConfigDict:
         if clash := {"seed", "method", "encoder.module", *COMMAND_SETTINGS} & set(overrides):
             raise UserError(f"{clash.pop()} cannot be in settings: it is an argument here, or is for the command.")
         seed = self.random_state
         seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
-        base = configs.load("table" if arrays.column_names(inputs) else "images")
+        side = 0 if isinstance(inputs, Table) or inputs.ndim == 2 else max(inputs.shape[1:3])
         arguments = {"method": self.method, "seed": int(seed), "encoder.module": self.encoder}
-        return validation.configured(base, arguments | overrides)
+        arguments |= {"data.text": arrays.TEXTS} if bare_texts else {}
+        config = validation.configured(configs.load("images" if side else "table"), arguments | overrides, side)
+        knows_groups = config.method == "asm" and teaches_classes(config)
+        if self.rates not in (choices := list(HEADS) if knows_groups else ["balanced"]):
+            raise UserError(
+                f"rates is {self.rates!r}; with this method and these settings, choose {' or '.join(choices)}."
+            )
+        if self.final_estimator is not None:
+            final.check(self.final_estimator)
+            if side or not knows_groups:
+                raise UserError(
+                    "final_estimator needs a table or texts, and the default method and balancing. "
+                    "For images, train on deployment_groups_ yourself."
+                )
+        return config
 
     def _adopt(self, model: TrainedModel, named: bool) -> None:
         self.model_ = model
         kinds = {isinstance(label, str) for label in model.groups.classes}
         self.classes_ = np.array(model.groups.classes, object if len(kinds) > 1 else None)
-        for stale in ("n_features_in_", "feature_names_in_"):
+        for stale in ("n_features_in_", "feature_names_in_", "deployment_groups_", "final_estimator_"):
             self.__dict__.pop(stale, None)
-        if model.input_columns:
+        if model.sparse_axes is not None:
+            self.n_features_in_ = len(model.sparse_axes)
+        elif model.input_columns:
             self.n_features_in_ = len(model.input_columns)
             if named:
                 self.feature_names_in_ = np.array(model.input_columns, object)
@@ -164,17 +207,22 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
     def _encoded(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         encode = ENCODERS[self.model_.network.encoding.kind]
-        encoded, notices = encode(self, self.model_.network.encoding, arrays.checked(X, "X"))
+        encoded, notices = encode(self, self.model_.network.encoding, _inputs(X, "X", self.model_.sparse_axes))
         for notice in notices:
             warnings.warn(notice, stacklevel=3)
         return encoded
 
+    @available_if(lambda self: self.final_estimator is None or hasattr(self.final_estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
         encoded = self._encoded(X)
+        if hasattr(self, "final_estimator_"):
+            return self.final_estimator_.predict_proba(self._columns.frame(encoded))
         probabilities = self.model_.probabilities(encoded, self.rates).astype(float)
         return probabilities / probabilities.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
+        if hasattr(self, "final_estimator_"):
+            return self.final_estimator_.predict(self._columns.frame(self._encoded(X)))
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
@@ -194,6 +242,11 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model in the format that ``python -m asm_jax.predict`` reads."""
         check_is_fitted(self)
+        if hasattr(self, "final_estimator_"):
+            raise UserError(
+                "A model's folder holds no pickle, so it cannot hold final_estimator. Pickle this estimator; or "
+                "pickle its final_estimator_, which needs scikit-learn alone."
+            )
         self.model_.save(path := Path(folder).expanduser())
         replace_file(path / SUMMARY, json.dumps(self.summary_, indent=1).encode())
 
@@ -209,9 +262,13 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def _inputs(X: Any, origin: str, sparse_axes: np.ndarray | None) -> arrays.Inputs:
+    return arrays.checked(X, origin) if sparse_axes is None else sparse.reduced(X, sparse_axes, origin)
 
 
 def _images(estimator: SupportMatchingClassifier, encoding: ImageEncoding, inputs: arrays.Inputs) -> Encoded:
@@ -236,8 +293,12 @@ def _whole(X: Any, deployment: Any, name: str) -> Any:
     """Cross-validation cuts whatever is as long as X into folds, but leaves a tuple of one alone."""
     if isinstance(deployment, tuple) and len(deployment) == 1:
         return deployment[0]
-    if isinstance(deployment, Sized) and len(deployment) == len(X):
+    if deployment is not None and _length(deployment) == _length(X):
         callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
         if any(caller.startswith("sklearn.model_selection") for caller in callers):
             raise UserError(f"{name} is as long as X, so cross-validation would cut it too. Pass it as ({name},).")
     return deployment
+
+
+def _length(rows: Any) -> int | None:
+    return rows.shape[0] if sparse.is_sparse(rows) else len(rows) if isinstance(rows, Sized) else None

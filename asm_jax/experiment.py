@@ -9,16 +9,19 @@ from ml_collections import ConfigDict
 
 from asm_jax.balancing import SCHEMES, diagnosis
 from asm_jax.balancing.scheme import Balance, Check
-from asm_jax.data import splits
+from asm_jax.data import attributes, sources, splits
 from asm_jax.data.batches import generator
+from asm_jax.data.encoding import Encoding
 from asm_jax.data.sets import Dataset, LabelledSet, Problem
 from asm_jax.errors import UserError
 from asm_jax.evaluation import metrics
 from asm_jax.evaluation.probe import attribute_probe
 from asm_jax.evaluation.report import Insight
 from asm_jax.methods import METHODS, erm
-from asm_jax.models import backbones, compilation, features, importance
-from asm_jax.models.network import Network
+from asm_jax.models import compilation, importance
+from asm_jax.models.network import Network, Params
+from asm_jax.models.pretrained import backbones, features
+from asm_jax.models.pretrained.embedding_cache import Embedder
 from asm_jax.models.trained import TrainedModel
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
@@ -32,6 +35,13 @@ class Fit:
     balance: Balance
     main_stage: Outcome
     checks: tuple[Check, ...]
+    problem: Problem
+    """As the method saw it: with every attribute filled in, and images as their features if those are frozen."""
+
+
+def load(config: ConfigDict, encoding: Encoding | None = None) -> Dataset:
+    """``encoding`` is that of the run that is being resumed."""
+    return sources.load(config, encoding, Embedder(config.encoder.text))
 
 
 def hidden_labels(config: ConfigDict, dataset: Dataset) -> LabelledSet | None:
@@ -46,8 +56,8 @@ def hidden_labels(config: ConfigDict, dataset: Dataset) -> LabelledSet | None:
 def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSet | None = None) -> Fit:
     method = METHODS[config.method]
     scheme = SCHEMES[method.scheme(config)]
-    problem, network = _for_training(config, given)
-    problem, notes = scheme.prepare(problem)
+    whole, network, fixed = _for_training(config, given)
+    problem, notes = scheme.prepare(whole)
 
     balance_rows = scheme.balance
     if hidden:
@@ -58,37 +68,43 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
             problem = replace(problem, labelled=splits.joined(problem.labelled, hidden))
     balance = balance_rows(problem, network, trainer, config)
     outcome = method.train(problem, balance, network, trainer, config)
-    model = _exported(config, outcome, given, oracle=hidden is not None)
 
-    sample = given.deployment.rows.subset(
+    # On the rows that it was trained on, so that no image passes through a backbone twice.
+    probabilities = TrainedModel.of(
+        network.clone(precision="float32"), outcome.network, given.groups, False
+    ).probabilities
+    sample = whole.deployment.rows.subset(
         generator(config.seed, "checks").permutation(len(given.deployment))[:CHECKED_ROWS]
     )
-    predicted = diagnosis.classes_predicted(model.probabilities(sample).argmax(1), given.groups)
-    model = replace(model, importance=importance.of_columns(model.probabilities, given.encoding, sample))
-    return Fit(model, balance, outcome, (diagnosis.solvable(problem), *notes, *balance.checks, predicted))
+    predicted = diagnosis.classes_predicted(probabilities(sample).argmax(1), given.groups)
+    model = _exported(config, fixed | outcome.network, given, oracle=hidden is not None)
+    model = replace(model, importance=importance.of_columns(probabilities, given.encoding, sample))
+    return Fit(model, balance, outcome, (diagnosis.solvable(problem), *notes, *balance.checks, predicted), whole)
 
 
 def fit_baseline(config: ConfigDict, given: Problem, trainer: Trainer) -> TrainedModel:
     """ERM with the run's encoder, inputs, augmentation and selection, for as many steps as the trainer has taken."""
-    problem, network = _for_training(config, given)
+    problem, network, fixed = _for_training(config, given)
     outcome = trainer.run(erm.stage("baseline", problem, network, config, steps=trainer.steps_taken))
-    return _exported(config, outcome, given, oracle=False)
+    return _exported(config, fixed | outcome.network, given, oracle=False)
 
 
-def _for_training(config: ConfigDict, problem: Problem) -> tuple[Problem, Network]:
-    """A frozen backbone turns images into a table, once, and is no part of the network that learns."""
-    settings = config.encoder.to_dict()
+def _for_training(config: ConfigDict, problem: Problem) -> tuple[Problem, Network, Params]:
+    """A frozen backbone turns images into a table, once. Its weights are fixed, and no part of the network."""
+    settings, fixed = config.encoder.to_dict(), {}
     if (name := settings["backbone"]) and settings["frozen"]:
-        problem = features.of_problem(backbones.kind_of(name), backbones.pretrained(name), problem)
-        settings["backbone"] = ""
-    return problem, Network.of(settings, problem.encoding, problem.groups.shape, config.precision)
+        weights = backbones.pretrained(name)
+        problem, details = features.of_problem(backbones.kind_of(name), weights, settings["details"], problem)
+        settings["backbone"], fixed = "", {"backbone": weights, **details}
+    problem = attributes.completed(problem, generator(config.seed, "attributes"))
+    return problem, Network.of(settings, problem.encoding, problem.groups.shape, config.precision), fixed
 
 
-def _exported(config: ConfigDict, outcome: Outcome, given: Problem, oracle: bool) -> TrainedModel:
-    """The model reads the inputs as they were given, in float32, and so holds a frozen backbone too."""
+def _exported(config: ConfigDict, params: Params, given: Problem, oracle: bool) -> TrainedModel:
+    """The model reads the inputs as they were given, in float32, and so holds any pretrained encoder too."""
     network = Network.of(config.encoder, given.encoding, given.groups.shape)
-    pretrained = {"backbone": backbones.pretrained(config.encoder.backbone)} if config.encoder.backbone else {}
-    return TrainedModel.of(network, pretrained | outcome.network, given.groups, oracle)
+    sentences = Embedder(config.encoder.text).encoder if given.encoding.texts else None
+    return replace(TrainedModel.of(network, params, given.groups, oracle), sentences=sentences)
 
 
 def insight(config: ConfigDict, fitted: Fit) -> Insight:

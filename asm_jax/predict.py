@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+
 from asm_jax.command import clear_errors, keep_compiled_code
-from asm_jax.progress import printable
+from asm_jax.progress import printable, shown_on
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -47,7 +49,8 @@ def main(arguments: list[str] | None = None) -> None:
             return
         conventions = Conventions(flags.decimal, flags.day_first)
         given = prediction.Source(flags.input.expanduser(), flags.id, listed(flags.accept), conventions)
-        rows, notices = prediction.write(model, given, output, flags.rates)
+        with shown_on(Console(stderr=True, quiet=not sys.stderr.isatty())):
+            rows, notices = prediction.write(model, given, output, flags.rates)
         for notice in notices:
             print(f"notice: {printable(notice)}", file=sys.stderr)
         print(f"Wrote {rows:,} predictions to {flags.output}{' (from an oracle model)' * model.oracle}.")

@@ -26,6 +26,7 @@ from asm_jax.data.own.images import list_images
 from asm_jax.data.reading import Reader
 from asm_jax.errors import UserError
 from asm_jax.models import importance
+from asm_jax.models.pretrained.embedding_cache import Embedder
 from asm_jax.models.rowwise import map_rows
 from asm_jax.models.trained import TrainedModel
 
@@ -52,7 +53,7 @@ def reader(model: TrainedModel, encoding: TableEncoding) -> Reader:
     def measured() -> dict[str, float]:
         return model.importance or importance.of_columns(model.probabilities, encoding, importance.typical(encoding))
 
-    return Reader(encoding, measured)
+    return Reader(encoding, Embedder(model.sentences, remembers=False) if model.sentences else None, measured)
 
 
 def write(model: TrainedModel, source: Source, output: Path, rates: str = "balanced") -> tuple[int, list[str]]:
@@ -75,6 +76,8 @@ def write(model: TrainedModel, source: Source, output: Path, rates: str = "balan
                 pyarrow.csv.write_csv(table[:0], file)
             _write_rows(file, table, np.diff(lines, prepend=last_line) - 1)
             count, last_line = count + len(lines), lines.max(initial=last_line)
+    if empty := last_line - count:
+        notices.append(f"{source.path} has {empty:,} empty lines among its rows, and so has the output, to line up.")
     return count, notices
 
 

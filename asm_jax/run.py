@@ -14,10 +14,10 @@ from asm_jax import experiment, progress, terminal, validation
 from asm_jax.config import ConfigFile
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Dataset
-from asm_jax.evaluation import report
+from asm_jax.evaluation import deployment_groups, report
 from asm_jax.training.history import History, read_curves
 from asm_jax.training.loop import Trainer
-from asm_jax.workdir.folder import claimed, write_json
+from asm_jax.workdir.folder import DEPLOYMENT_GROUPS, claimed, write_json
 from asm_jax.workdir.plan import plan
 from asm_jax.workdir.record import Command
 
@@ -53,6 +53,8 @@ def run(
             checkpoints.wait()
             if writer:
                 fitted.model.save(folder / "model")
+                if fitted.balance.membership and fitted.balance.by_group:
+                    deployment_groups.write(folder / DEPLOYMENT_GROUPS, fitted.balance.membership, dataset)
                 title = f"{config.method} on {planned.record.settings['data.source']}"
                 _write_report(folder, title, results, dataset, fitted, config)
                 results["resumed_from_step"] = resumed

@@ -4,6 +4,8 @@ python -m asm_jax.train --config=NAME_OR_FILE[:paper] [--workdir=DIR] [--config.
 """
 
 import argparse
+import shlex
+import sys
 import time
 from pathlib import Path
 
@@ -16,9 +18,10 @@ settings, each given as --config.KEY=VALUE (docs/settings.md has them all):
   data.deployment    unlabelled rows or images, from all the groups that the model will meet
   data.test          labelled rows to score the model on (optional)
   data.label         a table's column to predict
-  data.attribute     its column that the classes must not be confused with, such as sex
+  data.attribute     its column that the classes must not be confused with, such as sex; leave it out for suggestions
   data.ignore        its columns to leave out, joined by commas
-  encoder.backbone   a pretrained encoder for photographs: dinov2-small, resnet18 or resnet50
+  encoder.backbone   for images: dinov2-small (the default for photographs), resnet18, resnet50 or none
+  encoder.text       the sentence encoder for columns of free text, by hub name or folder
   method             asm (the default), or a baseline such as erm
   steps              how long the main stage trains
   seed               of the splits, the weights and the bags
@@ -53,6 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
         from rich.console import Console
 
         from asm_jax import config, run
+        from asm_jax.data.names import listing
+        from asm_jax.data.own.attribute_search import NoAttribute
         from asm_jax.training import processes
 
         place = flags.coordinator, flags.processes, flags.process_id
@@ -62,7 +67,16 @@ def main(arguments: list[str] | None = None) -> None:
         console = Console(highlight=False)
         if not console.is_terminal:
             console.width = 200
-        run.run(config.read(flags.config), parse_settings(settings), flags.workdir, console, started)
+        try:
+            run.run(config.read(flags.config), parse_settings(settings), flags.workdir, console, started)
+        except NoAttribute as error:
+            if not error.likeliest:
+                raise
+            words = [
+                *(sys.argv[1:] if arguments is None else arguments),
+                f"--config.data.attribute={listing(error.likeliest)}",
+            ]
+            raise UserError(f"{error} To train with the first: {parser.prog} {shlex.join(words)}") from error
 
 
 def parse_settings(words: list[str]) -> dict[str, str]:

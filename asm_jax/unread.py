@@ -59,6 +59,7 @@ def _switched_off(config: ConfigDict) -> Iterator[tuple[str, Iterable[str]]]:
             ["discriminator.attention_size"],
         ),
         (not encoder.backbone, "without encoder.backbone", ["encoder.frozen", "optimiser.backbone_rate"]),
+        (not (encoder.backbone and encoder.frozen), "without a frozen encoder.backbone", ["encoder.details"]),
         (encoder.backbone, "with encoder.backbone", STEM),
         (encoder.frozen, "with a frozen backbone", ["optimiser.backbone_rate"]),
         (published, "with encoder.design=published", STEM),
@@ -78,3 +79,4 @@ def _of_other_kinds(config: ConfigDict, encoding: Encoding | None) -> Iterator[t
         of_any_kind -= of_training
     if encoding:
         yield f"because the data is {encoding.noun}", of_any_kind - set(encoding.settings)
+        yield "without a column of text", () if encoding.texts else ["encoder.text"]

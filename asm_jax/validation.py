@@ -11,7 +11,9 @@ from asm_jax.balancing import SCHEMES
 from asm_jax.balancing.scheme import teaches_classes
 from asm_jax.config import BACKBONE, FINE_TUNED, FROZEN, Settings, flattened
 from asm_jax.data.encoding import Encoding
+from asm_jax.data.files.pictures import LARGEST_NATURAL_SIZE
 from asm_jax.data.names import listed, name_key
+from asm_jax.data.own import images as own_images
 from asm_jax.data.sets import Dataset, require_two_classes
 from asm_jax.data.sources import SOURCES
 from asm_jax.errors import UserError
@@ -19,7 +21,8 @@ from asm_jax.methods import METHODS
 from asm_jax.models.discriminator import POOLINGS
 from asm_jax.models.layers import ACTIVATIONS, NORMS
 from asm_jax.models.network import Network
-from asm_jax.unread import unread
+from asm_jax.models.pretrained.dinov2 import PATCH
+from asm_jax.unread import STEM, unread
 
 CHOICES: dict[str, Collection[str]] = {
     "method": METHODS,
@@ -40,6 +43,7 @@ ZERO_ALLOWED = (
     "clusters",
     "encoder.z_size",
     "encoder.code_size",
+    "encoder.details",
     "likelihood.restarts",
     "checkpoint_every",
     "data.image_size",
@@ -62,14 +66,19 @@ MAXIMA = {
     "data.crop_centre": 1,
     "data.image_size": 1024,
 }
+PHOTOGRAPH_BACKBONE = "dinov2-small"
+OWN_LAYERS = (
+    *("encoder.design", "encoder.module", "encoder.widths", *STEM),
+    *("augment.warp", "augment.shift", "augment.flip", "loss.pixels"),
+)
 BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 HARMLESS_WHEN_OFF = ("hidden_labels", "report.baseline")
 """A sweep may switch these off for every run, also for those that have nothing to switch."""
 
 
-def configured(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
+def configured(base: ConfigDict, overrides: Mapping[str, Any], image_side: int = 0) -> FrozenConfigDict:
     """The checked config of a new run. Overrides have dotted keys, and values as objects or as command-line text."""
-    return checked(resolved(base, parsed(base, overrides)), overrides)
+    return checked(resolved(base, parsed(base, overrides), image_side), overrides)
 
 
 def parsed(base: ConfigDict, overrides: Mapping[str, Any]) -> Settings:
@@ -93,8 +102,22 @@ def parsed(base: ConfigDict, overrides: Mapping[str, Any]) -> Settings:
     return {key: value for key, value in flattened(config).items() if key in overrides}
 
 
-def resolved(base: ConfigDict, overrides: Settings) -> ConfigDict:
-    """The base with the overrides, and with the defaults that follow from them."""
+def _backbone(base: ConfigDict, overrides: Settings, image_side: int) -> str:
+    """For ``auto``: photographs get a pretrained encoder, unless a setting is meant for a network of our own."""
+    if (name := overrides.get("encoder.backbone", base.encoder.backbone)) != "auto":
+        return "" if name == "none" else name
+    data = ConfigDict(base.data.to_dict() | _section(overrides, "data"))
+    if any(overrides.get(key) not in (None, flattened(base)[key]) for key in OWN_LAYERS) or data.image_size % PATCH:
+        return ""
+    image_side = image_side or (own_images.usual_side(data) if data.source == "images" and data.labelled else 0)
+    return PHOTOGRAPH_BACKBONE if image_side > LARGEST_NATURAL_SIZE else ""
+
+
+def resolved(base: ConfigDict, overrides: Settings, image_side: int = 0) -> ConfigDict:
+    """The base with the overrides, and with the defaults that follow from them and from the images' usual side."""
+    overrides = overrides | {"encoder.backbone": _backbone(base, overrides, image_side)}
+    base = base.copy_and_resolve_references()
+    base.encoder.backbone = "" if base.encoder.backbone == "auto" else base.encoder.backbone
     config = base.copy_and_resolve_references()
     encoder, chosen = base.encoder, base.encoder.to_dict() | _section(overrides, "encoder")
     if chosen["backbone"] and (not encoder.backbone or chosen["frozen"] != encoder.frozen):

@@ -8,6 +8,7 @@ from asm_jax.config import recipe
 get_config = recipe(
     {
         "data": {"source": "images"},
+        "encoder": {"backbone": "auto"},  # the rest is for images that get none
         "steps": 1000,
         "loss": {"reconstruction": 3.0},
         "augment": {"warp": 0.08, "shift": 0.06},

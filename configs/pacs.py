@@ -11,7 +11,7 @@ MISSING = (
 )
 
 OURS = {
-    "data": {"source": "pacs", "missing": MISSING, "image_size": 140},
+    "data": {"source": "pacs", "missing": MISSING},
     "encoder": {"backbone": "dinov2-small"},
     "likelihood": {"steps": 500},  # any longer, and it memorises which set each row is from
 }

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import configured, run, weights
+from PIL import Image
 from test_images import write_images
 
 from asm_jax import SupportMatchingClassifier, predict
@@ -13,8 +14,8 @@ from asm_jax.data import sources
 from asm_jax.data.files import downloads
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.errors import UserError
-from asm_jax.models import backbones, features
 from asm_jax.models.network import Network
+from asm_jax.models.pretrained import backbones, features
 
 # The first four features of two rows, from timm 1.0.32 and transformers 5.27.1, standardised within each row.
 REFERENCE = {
@@ -69,9 +70,10 @@ def test_frozen_features_are_cached_and_the_model_needs_no_backbone_folder(resne
     settings |= {"method": "erm", "steps": 50, "data.test": "labelled"}
     assert run("images", "w", settings)["test"]["accuracy"] > 0.9
     with monkeypatch.context() as patch:
-        patch.setattr(features, "_features", lambda *_: pytest.fail("computed again"))
+        patch.setattr(features, "chunks", lambda *_: map(pytest.fail, ["computed again"]))
         rows = sources.load(configured("images", settings)).problem.deployment.rows
-        assert features.of_rows("resnet18", backbones.pretrained(resnet_folder), rows)[:].shape == (120, 512)
+        backbone = backbones.Backbone("resnet18", gives_maps=True)
+        assert features.of_rows(backbone, backbones.pretrained(resnet_folder), rows)[:].shape == (120, 512 + 25 * 384)
 
     shutil.rmtree(resnet_folder)
     predict.main(["--model=w", "--input=deployment", "--output=out.csv"])
@@ -124,3 +126,51 @@ def test_every_default_backbone_is_pinned():
 def test_a_name_that_cannot_be_downloaded_is_told_what_would_do():
     with pytest.raises(UserError, match=r"Could not download config\.json of no/such/folder: .* give one of resnet18"):
         backbones.kind_of("no/such/folder")
+
+
+def test_photographs_get_a_pretrained_encoder_unless_tiny_or_told_otherwise():
+    tiny = write_images(12)
+    assert configured("images", tiny).encoder.backbone == ""
+    for path in Path().rglob("*.png"):
+        Image.open(path).resize((120, 90)).save(path)
+    config = configured("images", tiny)
+    assert (config.encoder.backbone, config.data.image_size, config.augment.warp) == ("dinov2-small", 140, 0)
+    for asked in ({"encoder.backbone": "none"}, {"augment.flip": True}, {"data.image_size": 32}):
+        config = configured("images", tiny | asked)
+        assert (config.encoder.backbone, config.augment.warp) == ("", 0.08)
+
+
+def test_details_tell_where_things_are_better_than_pooled_features():
+    downloaded("resnet18")
+
+    def spots(count, seed):
+        rng, images = np.random.default_rng(seed), np.zeros((count, 96, 96, 3), np.uint8)
+        left = rng.integers(2, size=count)
+        for image, x, y in zip(images, 52 - 16 * left, rng.integers(30, 60, count), strict=True):
+            image[y : y + 8, x : x + 8] = rng.integers(100, 256, 3)
+        return images, left
+
+    settings = {"encoder.backbone": "resnet18", "data.image_size": 96, "encoder.details": 8, "steps": 100}
+    model = SupportMatchingClassifier("erm", settings=settings).fit(*spots(64, 0))
+    model.save("model")
+    assert SupportMatchingClassifier.load("model").score(*spots(32, 1)) > 0.95
+    pixels, left = spots(32, 1)
+    found = jax.jit(backbones.Backbone("resnet18", gives_maps=True).apply)(
+        {"params": backbones.pretrained("resnet18")}, pixels / 255
+    )
+    pooled, details = np.split(np.asarray(backbones.with_details(model.model_.params["details"], found)), [512], 1)
+
+    def apart(x):
+        return np.linalg.norm(x[left == 1].mean(0) - x[left == 0].mean(0)) / np.linalg.norm(x.std(0))
+
+    assert apart(details) > 1.3 * apart(pooled)
+
+
+def test_without_a_network_the_error_names_both_ways_forward(monkeypatch):
+    def offline(*_):
+        raise UserError("Could not download.")
+
+    monkeypatch.setattr(backbones, "_file", offline)
+    backbones.pretrained.cache_clear()
+    with pytest.raises(UserError, match=r"a folder with config\.json .* or give none"):
+        SupportMatchingClassifier("erm").fit(np.zeros((4, 70, 70, 3)), [0, 1, 0, 1])

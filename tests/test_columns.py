@@ -31,7 +31,9 @@ def inferred(values, name="x", deployment=None):
         pd.DataFrame({name: v, "other": AMOUNTS[: len(v)]})
         for v in (values, values if deployment is None else deployment)
     ]
-    encoding, notices = columns.infer_encoding([from_frame(one, "t") for one in sets], [name, "other"], (), ())
+    encoding, notices = columns.infer_encoding(
+        [from_frame(one, "t") for one in sets], [name, "other"], columns.Stated()
+    )
     return encoding, next(line.partition(":")[0] for line in notices if f" {name}" in line)
 
 
@@ -116,7 +118,7 @@ def test_a_rare_value_never_reaches_the_model():
 
 def test_an_exact_name_wins_over_a_loose_one():
     frame = pd.get_dummies(pd.DataFrame({"charge": some_of("Theft", "theft", "other")}))
-    encoding, _ = columns.infer_encoding([from_frame(frame, "t")] * 2, list(frame), (), ())
+    encoding, _ = columns.infer_encoding([from_frame(frame, "t")] * 2, list(frame), columns.Stated())
     assert reading.encode(from_frame(frame, "t"), encoding)[:3].astype(bool).tolist() == [
         [0, 1, 0],
         [0, 0, 1],

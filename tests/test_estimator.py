@@ -69,7 +69,9 @@ def test_a_pipeline_transforms_the_deployment_rows_too():
 
 def test_scikit_learns_own_checks_pass():
     # Their checks cannot pass an attribute or a deployment set, which only ERM can do without.
-    check_estimator(SupportMatchingClassifier("erm", settings={"steps": 50, "held_out": 0.0}), on_skip=None)
+    drawn = {f"check_sample_weight_equivalence_on_{kind}_data": "weights are chances" for kind in ("dense", "sparse")}
+    model = SupportMatchingClassifier("erm", settings={"steps": 50, "held_out": 0.0})
+    check_estimator(model, expected_failed_checks=drawn, on_skip=None)
 
 
 def quick(**settings):

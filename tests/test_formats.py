@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run, saved_steps, table_settings, weights
+from helpers import configured, run, saved_steps, table_settings, weights
 
 from asm_jax import SupportMatchingClassifier, config, train
+from asm_jax.data.kinds.numbers import NumberColumn
 from asm_jax.training.checkpoints import Checkpoints
+from asm_jax.workdir import format_1
 
 FIRST = Path(__file__).parent / "format_1"
 SETTINGS = {"steps": 100, "likelihood.steps": 300, "encoder.widths": "8", "encoder.z_size": 4}
@@ -74,3 +76,25 @@ def test_a_checkpoint_of_a_stage_that_no_longer_exists_is_kept_and_loads():
     assert before.items() <= contents("w/checkpoints").items()
     with Checkpoints(Path("w/checkpoints")) as checkpoints:
         np.testing.assert_equal(checkpoints.read("erm"), checkpoints.read("matching"))
+
+
+def test_an_unfinished_run_of_the_first_format_reads_its_columns_as_it_did():
+    rows = np.arange(60)
+    table = pd.DataFrame(
+        {
+            "member": rows % 3 == 0,
+            "flag": rows % 2,
+            "postcode": np.where(rows % 2, "02134", "10001"),
+            "town": np.where(rows == 7, "Rye", np.where(rows % 4, "Leeds", "?")),
+            "joined": np.where(rows % 5, "2024-01-01", "2024-01-02"),
+            "pay": rows * 7 % 60 + 100,
+        }
+    ).assign(sex=rows % 2, income=rows // 2 % 2)
+    found = format_1.unfinished_encoding(configured("table", table_settings(".", table, table)))
+    # What release 0.2.0 makes of that table.
+    assert found.numbers == (NumberColumn("flag", 0.5, 0.390625), NumberColumn("postcode", 6067.5, 3073.046875))
+    assert {column.name: column.categories for column in found.categoricals} == {
+        "joined": ("2024-01-01", "2024-01-02"),
+        "member": ("false", "true"),
+        "town": ("leeds", "?", "rye"),
+    }

@@ -40,6 +40,8 @@ SAVED_AS = {
     "spaces.csv": text(lambda clean: clean.replace(",", " , ")),
     "title.csv": text(lambda clean: "Survey of income, by sex\n\n" + clean.replace("\n", "\n\n", 7)),
     "totals.csv": text(lambda clean: clean + ",".join(map(str, CLEAN.iloc[:, :3].sum())) + ",Total,,\n"),
+    "units row.csv": text(lambda clean: clean.replace("\n", "\n-,-,-,,,\n", 1)),
+    "remarks.csv": lambda path: CLEAN.assign(remarks="checked").to_csv(path, index=False),
     "units.csv": text(lambda clean: re.sub(r"(?m)^(-?[\d.]+),", r"\1 cm,", clean).replace("-", "\N{MINUS SIGN}")),
 }
 
@@ -79,13 +81,21 @@ def with_cell(column, value):
         ({"labelled": pd.concat([CLEAN, CLEAN["size"]], axis=1)}, "two columns named 'size'"),
         ({"labelled": people(5000, 0), "label": "size"}, "different values, like a measurement"),
         ({"labelled": people(9000, 0).assign(income=lambda t: t["size"] * 1000 // 1)}, "like a measurement"),
-        ({"labelled": people(9000, 0).assign(sex=lambda t: t.index % 1500)}, "the limit is 2,000 groups"),
+        (
+            {
+                "labelled": people(9000, 0).assign(sex=lambda t: "s" + (t.index % 1500).astype(str)),
+                "deployment": people(50, 1).drop(columns="sex"),
+                "test": people(50, 1).drop(columns="sex"),
+            },
+            "the limit is 2,000 groups",
+        ),
         ({"deployment": people(200, 1).replace({"female": "F", "male": "M"})}, "'female', 'male', but deployment.csv"),
         ({"deployment": people(200, 1).replace({"female": "woman"})}, "Spell them alike"),
         ({"test": people(200, 1).replace({"female": "F", "male": "M"})}, "Spell them alike"),
         ({"deployment": people(200, 1).assign(town="LDS")}, "'town': 200 of 200 cells are blank or were not seen"),
         ({"deployment": people(200, 1).assign(tone=None)}, "'tone': 200 of 200 cells are blank"),
         ({"test": people(200, 1).assign(tone=lambda t: t.tone * 1000)}, "as if in other units"),
+        ({"deployment": people(200, 1).assign(size="2024-01-01")}, "'2024-01-01' is not a number"),
         ({"test": with_cell("income", "middle")}, "has the class 'middle'"),
         ({"impossible": "male:low"}, "which has labelled rows"),
         ({"categorical": "twon"}, "The nearest is 'town'"),
@@ -141,7 +151,8 @@ def test_blanks_outliers_and_new_categories_follow_the_documented_rules():
     )
     dataset = load(labelled, test=people(50, 2).assign(town="Paris"), categorical="town")
     assert len(dataset.problem.labelled) == len(CLEAN) - 2
-    assert any("2 of the rows" in notice and "blank label or attribute" in notice for notice in dataset.notices)
+    assert any("1 of the rows" in notice and "blank label" in notice for notice in dataset.notices)
+    assert len(dataset.problem.without_attribute) == 1
     _, size, _, _, blank = dataset.problem.labelled.rows[:].T
     assert (size[0], blank[0], blank[1:].any()) == (0, 1, False)
     assert 10 < size[1] < 25

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from asm_jax.data.files.table import Table
-from asm_jax.data.kinds import categories, dates, identifiers, numbers
+from asm_jax.data.kinds import categories, dates, identifiers, numbers, text, vectors
 from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.numbers import NumberColumn
 from asm_jax.data.kinds.tables import TableEncoding
@@ -20,6 +21,7 @@ FEWEST_ROWS = 5
 PERIODS_APART = 0.5
 """A part of a date that differs this much between the sets says which set a row is from."""
 NAMES_SHOWN = 60
+TEXT_ADVICE = "If one is free text, list it in data.text."
 
 Column = NumberColumn | CategoryColumn
 
@@ -28,8 +30,17 @@ class LeftOut(Exception):
     """The column is no input, for this reason."""
 
 
+@dataclass(frozen=True)
+class Stated:
+    """The columns whose kind the user has given."""
+
+    numeric: Collection[str] = ()
+    categorical: Collection[str] = ()
+    text: Collection[str] = ()
+
+
 def infer_encoding(
-    tables: Sequence[Table], names: Sequence[str], numeric: Collection[str], categorical: Collection[str]
+    tables: Sequence[Table], names: Sequence[str], stated: Stated, embed: text.Embed | None = None
 ) -> tuple[TableEncoding, list[str]]:
     """The encoding of the named columns of the labelled and the deployment set, and lines that tell of it."""
     if len(names) > MAX_COLUMNS:
@@ -37,9 +48,15 @@ def infer_encoding(
     columns: list[Column] = []
     told: dict[str, list[str]] = defaultdict(list)
     refusals = []
+    texts = []
     for name in names:
         try:
-            kind, inputs = _infer(tables, name, name in numeric, name in categorical)
+            if name in stated.text or (name not in (*stated.numeric, *stated.categorical) and _is_text(tables, name)):
+                texts.append(name)
+                continue
+            # A column that is no input anyway need not be in the deployment set.
+            kind, inputs = _infer([table if name in table else tables[0] for table in tables], name, stated)
+            tables[1].position(name)
         except LeftOut as reason:
             told["Left out"].append(f"{name or 'a column'} ({reason})")
         except UserError as error:
@@ -50,10 +67,13 @@ def infer_encoding(
             told[kind].append(f"{name} ({', '.join(parts)})" if parts else name)
     if refusals:
         raise UserError(together(refusals))
+    for name in texts:  # last, since it takes long
+        columns += vectors.fit(name, [text.read(table, name, embed).vectors for table in tables], numbers.TEXT)
+        told["Text"].append(name)
     if not columns:
         left_out = some(told["Left out"], NAMES_SHOWN) or "none"
-        raise UserError(f"{tables[0].origin} has no usable input column. Left out: {left_out}.")
-    order = "Numbers", "Dates", "Durations", "Categories", "Left out"
+        raise UserError(f"{tables[0].origin} has no usable input column. Left out: {left_out}. {TEXT_ADVICE}")
+    order = "Numbers", "Dates", "Durations", "Categories", "Vectors", "Text", "Left out"
     return _sorted(columns), [f"{kind}: {some(told[kind], NAMES_SHOWN)}." for kind in order if told[kind]]
 
 
@@ -62,20 +82,32 @@ def together(refusals: Sequence[str], limit: int = 20) -> str:
     return " ".join(refusals[:limit]) + (f" And {len(refusals) - limit:,} more." if len(refusals) > limit else "")
 
 
-def _infer(tables: Sequence[Table], name: str, forced: bool, categorical: bool) -> tuple[str, Sequence[Column]]:
-    """``forced`` says that the user listed it as numeric."""
-    if categorical:
+def _is_text(tables: Sequence[Table], name: str) -> bool:
+    if not name:
+        return False
+    column = tables[0][name]
+    return text.recognises(column) and not (dates.recognises_dates(column) or dates.recognises_durations(column))
+
+
+def _infer(tables: Sequence[Table], name: str, stated: Stated) -> tuple[str, Sequence[Column]]:
+    forced = name in stated.numeric
+    if name in stated.categorical:
         return "Categories", [_categories(tables, name, forced=True)]
     if not name:
         raise LeftOut("no name")
     first = tables[0][name]
     if not forced and first.null_count == len(first):
         raise LeftOut("constant")
+    if vectors.recognises(first):
+        labelled = vectors.read(tables[0], name)
+        return "Vectors", vectors.fit(name, [labelled, vectors.read(tables[1], name, labelled.shape[1])])
     if dates.recognises_dates(first) and not (forced and numbers.recognises([first])):
         return "Dates", _dates(tables, name, forced)
     if dates.recognises_durations(first):
         return "Durations", dates.fit(name, [dates.read_durations(table, name) for table in tables], ["duration"])
-    if not (forced or numbers.recognises([table[name] for table in tables])):
+    # Codes in the deployment set make codes of all; but dates there are a mismatch, for the reader to report.
+    alike = [table[name] for table in tables if not dates.recognises_dates(table[name])]
+    if not (forced or numbers.recognises(alike)):
         return "Categories", [_categories(tables, name)]
     column, sets = _numbers(tables, name)
     if not forced:

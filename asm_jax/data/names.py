@@ -64,6 +64,11 @@ def listed(setting: str) -> list[str]:
     return [entry.strip() for entry in next(csv.reader([setting], skipinitialspace=True), []) if entry.strip()]
 
 
+def listing(entry: str) -> str:
+    """One entry, as such a setting."""
+    return '"' + entry.replace('"', '""') + '"' if set(entry) & set(',"') else entry
+
+
 def some(names: Iterable[object], limit: int = 8) -> str:
     """A list for a message."""
     words = list(map(str, names))

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from asm_jax.data.columns import together
 from asm_jax.data.files.table import Table
-from asm_jax.data.kinds import categories, dates, numbers
+from asm_jax.data.kinds import categories, dates, numbers, text, vectors
 from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.numbers import NumberColumn, Values
 from asm_jax.data.kinds.tables import TableEncoding
@@ -22,7 +22,8 @@ UNSEEN = "are blank or were not seen in training"
 OUTSIDE = "are outside the range seen in training, as if in other units"
 TINY = "are far smaller than in training, as if in other units"
 LATER = "are outside the period seen in training, and count as its nearest end"
-WHOLESALE = {BLANK: 0.9, UNSEEN: 0.9, OUTSIDE: 0.6, TINY: 0.6, LATER: math.inf}
+CUT = "are longer than the sentence encoder reads, so only their beginnings count"
+WHOLESALE = {BLANK: 0.9, UNSEEN: 0.9, OUTSIDE: 0.6, TINY: 0.6, LATER: math.inf, CUT: math.inf}
 """Above this share, it is the column that is wrong and not some of its cells."""
 USUAL_OUTLIERS, USUAL_TINY = 0.005, 0.05
 SURPRISING, DAMNING = 5.0, 14.0
@@ -66,8 +67,13 @@ class Misfit:
 class Reader:
     """For one input, which may come in pieces. ``importance`` is asked only if something does not fit."""
 
-    def __init__(self, encoding: TableEncoding, importance: Callable[[], Mapping[str, float]] | None = None) -> None:
-        self.encoding, self._importance = encoding, importance
+    def __init__(
+        self,
+        encoding: TableEncoding,
+        embed: text.Embed | None = None,
+        importance: Callable[[], Mapping[str, float]] | None = None,
+    ) -> None:
+        self.encoding, self._embed, self._importance = encoding, embed, importance
         self.misfits: dict[tuple[str, str], Misfit] = {}
         self._notices: dict[str, None] = {}
         self._day_first: dict[str, bool] = {}
@@ -104,6 +110,8 @@ class Reader:
 
     def _numbers(self, table: Table, parts: list[NumberColumn]) -> list[tuple[NumberColumn, Values]]:
         first = parts[0]
+        if first.is_of_vector:
+            return list(zip(parts, self._vectors(table, first, len(parts)).T.copy(), strict=True))
         if first.part in dates.DATE_PARTS:
             values = self._dates(table, first)
         elif first.part:
@@ -124,6 +132,17 @@ class Reader:
             self._notices[f"{table.origin}: column {first.name!r} matters little, and is read as its median."] = None
             values = np.where(blank, values, first.centre)
         return [(first, values)]
+
+    def _vectors(self, table: Table, first: NumberColumn, size: int) -> vectors.Vectors:
+        if first.part == numbers.TEXT:
+            found, cut = text.read(table, first.name, self._embed)
+            self._count(table, Misfit(first.name, CUT, 0.0), cut, len(table))
+        else:
+            found = vectors.read(table, first.name, size)
+        lengths = vectors.lengths(found)
+        self._count(table, Misfit(first.name, BLANK, first.blank_share or 0.0), np.isnan(lengths), len(table))
+        self._count(table, Misfit(first.name, OUTSIDE, USUAL_OUTLIERS), first.outside(lengths), len(table))
+        return found
 
     def _within_period(self, table: Table, column: NumberColumn, values: Values) -> Values:
         """Time moves on after training, but a trend should not be followed for ever."""
@@ -162,8 +181,9 @@ class Reader:
         total.count, total.cells = total.count + here.count, total.cells + here.cells
         return here
 
-    def notices(self) -> list[str]:
-        counted = [f"{self._origin}, {misfit}" for misfit in self.misfits.values() if misfit.is_notable()]
+    def notices(self, causes: Collection[str] = WHOLESALE) -> list[str]:
+        notable = (misfit for misfit in self.misfits.values() if misfit.cause in causes and misfit.is_notable())
+        counted = [f"{self._origin}, {misfit}" for misfit in notable]
         return [*self._notices, *([together(counted)] if counted else [])]
 
     def refuse_misfits(self, advice: str, accepted: Collection[str], least_share: float = 0.0) -> None:
@@ -173,6 +193,6 @@ class Reader:
             raise UserError(f"{together([f'{self._origin}, {misfit}' for misfit in wrong])} {advice}")
 
 
-def encode(table: Table, encoding: TableEncoding) -> Float[np.ndarray, "rows inputs"]:
+def encode(table: Table, encoding: TableEncoding, embed: text.Embed | None = None) -> Float[np.ndarray, "rows inputs"]:
     """For the very rows that the encoding was fitted to."""
-    return Reader(encoding).encode(table)
+    return Reader(encoding, embed).encode(table)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from asm_jax.data.encoding import Encoding
 from asm_jax.data.names import listed, name_key
@@ -53,16 +53,17 @@ class Groups:
     def select(self, pairs: str, key: str) -> Bool[np.ndarray, "attributes classes"]:
         """Mark the groups in ``attribute:class,...``, where ``*`` is every class."""
         grid = np.arange(len(self)).reshape(self.shape)
-        names: dict[str, Any] = {name_key(self.name(group)): group for group in range(len(self))}
-        names |= {name_key(f"{attribute}:*"): row for attribute, row in zip(self.attributes, grid, strict=True)}
+        names: dict[str, Any] = {self.name(group): group for group in range(len(self))}
+        names |= {f"{attribute}:*": row for attribute, row in zip(self.attributes, grid, strict=True)}
+        loose = {name_key(name): groups for name, groups in names.items()}
         chosen = np.zeros(len(self), bool)
         for pair in listed(pairs):
-            if name_key(pair) not in names:
+            if name_key(pair) not in loose:
                 raise UserError(
                     f"{key} names {pair!r}, which is not an attribute:class pair. Attributes: "
                     f"{', '.join(self.attributes[:20])}. Classes: {', '.join(map(str, self.classes[:20]))}."
                 )
-            chosen[names[name_key(pair)]] = True
+            chosen[names.get(pair, loose[name_key(pair)])] = True
         return chosen.reshape(self.shape)
 
 
@@ -94,12 +95,15 @@ class LabelledSet:
     rows: Rows
     classes: Int[np.ndarray, " rows"]
     attributes: Int[np.ndarray, " rows"]
+    weights: Float[np.ndarray, " rows"] | None = None
+    """How much each row counts among the others of its group, if not all alike."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def subset(self, positions: Shaped[np.ndarray, " chosen"]) -> "LabelledSet":
-        return LabelledSet(self.rows.subset(positions), self.classes[positions], self.attributes[positions])
+        weights = None if self.weights is None else self.weights[positions]
+        return LabelledSet(self.rows.subset(positions), self.classes[positions], self.attributes[positions], weights)
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,8 @@ class Problem:
     encoding: Encoding
     labelled: LabelledSet
     deployment: DeploymentSet
+    without_attribute: LabelledSet | None = None
+    """Further labelled rows. Each gets a likely attribute before any method sees the problem."""
 
     @property
     def seen(self) -> Bool[np.ndarray, "attributes classes"]:
@@ -148,8 +154,8 @@ class Dataset:
     """The deployment rows with their true labels, on benchmark data."""
     notices: tuple[str, ...] = ()
     header: tuple[str, ...] = ()
-    """Every column that the user's labelled table offers, whether or not it became an input."""
-    row_name: Callable[[int], str] = lambda row: f"row {row + 1}"
-    """What the user calls a deployment row."""
+    """Every column that the user's labelled table offers, whether or not it became an input; and hashes of texts."""
+    row_names: Callable[[Int[np.ndarray, " rows"]], Any] = lambda rows: rows + 1
+    """What the user calls these deployment rows: numbers from 1, or texts."""
     row_cells: Callable[[int], dict[str, Any]] = lambda row: {}
     """Some of a deployment row's cells, as the user wrote them."""

@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 
 from asm_jax.data.batches import generator
 from asm_jax.data.encoding import Encoding
+from asm_jax.data.kinds.text import Embed
 from asm_jax.data.sets import Dataset
 
 
@@ -14,18 +15,20 @@ class Source(NamedTuple):
     module: str
     """Has ``load(data, rng)``. It is imported on demand, to keep start-up short."""
     reads: tuple[str, ...]
-    infers_encoding: bool = False
-    """If so, its ``load`` can be given an ``encoding`` to use in place of the one that it would infer."""
+    takes: tuple[str, ...] = ()
+    """What else its ``load`` takes: an ``encoding`` in place of the one that it would infer, or ``embed`` for text."""
 
 
 _COLOURED = ("missing", "root", "colours", "digits", "deployment_share", "labelled_kept", "deployment_kept")
 _IMAGES = ("image_size", "crop", "crop_centre")
+_COLUMNS = ("numeric", "categorical", "text", "ignore", "id", "decimal", "day_first")
 _OWN = (
     "labelled",
     "deployment",
     "test",
     "label",
     "attribute",
+    "attribute_edges",
     "missing",
     "impossible",
     "unlabelled_attributes",
@@ -41,16 +44,18 @@ SOURCES = {
     "nicopp": Source("benchmarks.nicopp", ("missing", "root", *_IMAGES)),
     "adult": Source("benchmarks.adult", ("missing", "root", "mirror")),
     "acs": Source("benchmarks.acs", ("missing", "root")),
-    "table": Source("own.tables", (*_OWN, "numeric", "categorical", "ignore", "id", "decimal", "day_first"), True),
-    "images": Source("own.images", (*_OWN, *_IMAGES), True),
+    "dialogue_acts": Source("benchmarks.dialogue_acts", ("missing", "root"), ("embed",)),
+    "table": Source("own.tables", (*_OWN, *_COLUMNS), ("encoding", "embed")),
+    "images": Source("own.images", (*_OWN, *_IMAGES), ("encoding",)),
 }
 
 
-def load(config: ConfigDict, encoding: Encoding | None = None) -> Dataset:
+def load(config: ConfigDict, encoding: Encoding | None = None, embed: Embed | None = None) -> Dataset:
     """``encoding`` is that of the run that is being resumed. ``data.source`` may be a ``load`` of the user's own."""
     data, rng = config.data, generator(config.seed, "split")
     if callable(data.source):
         return data.source(data, rng)
     source = SOURCES[data.source]
     module = importlib.import_module(f"asm_jax.data.{source.module}")
-    return module.load(data, rng, encoding=encoding) if encoding and source.infers_encoding else module.load(data, rng)
+    given = {"encoding": encoding, "embed": embed}
+    return module.load(data, rng, **{name: given[name] for name in source.takes})

@@ -46,9 +46,10 @@ def joined(first: LabelledSet, second: LabelledSet) -> LabelledSet:
         rows = Rows(first.rows.source, np.concatenate([first.rows.index, second.rows.index]))
     else:
         rows = Rows.of(np.concatenate([first.rows[:], second.rows[:]]))
-    return LabelledSet(
-        rows, np.concatenate([first.classes, second.classes]), np.concatenate([first.attributes, second.attributes])
-    )
+    both = first, second
+    weights = np.concatenate([np.ones(len(one)) if one.weights is None else one.weights for one in both])
+    classes, attributes = np.concatenate([[one.classes, one.attributes] for one in both], axis=1)
+    return LabelledSet(rows, classes, attributes, None if first.weights is second.weights is None else weights)
 
 
 def at_random(

@@ -93,7 +93,7 @@ def _candidates(dataset: Dataset, posterior: Membership, show_data: bool) -> lis
         weights = posterior.weights_in(int(group))
         rows = [
             {
-                "name": dataset.row_name(row),
+                "name": name if isinstance(name := dataset.row_names(np.array([row]))[0], str) else f"row {name}",
                 "probability": weights[row],
                 "cells": dataset.row_cells(row) if show_data else {},
                 "picture": picture(problem.deployment.rows[row : row + 1][0]) if picture else None,

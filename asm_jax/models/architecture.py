@@ -22,3 +22,5 @@ class Architecture:
     frozen: bool
     own_encoder: bool = False
     """Whether a module of the user's takes the place of the encoder's layers. A model file does not say which."""
+    details: int = 0
+    """How many principal components of a frozen backbone's middle layers join its pooled features."""

@@ -14,10 +14,11 @@ from ml_collections import ConfigDict
 
 from asm_jax.data.encoding import Encoding, as_input
 from asm_jax.data.kinds.tables import plain_numbers
-from asm_jax.models import backbones, images, tables
+from asm_jax.models import images, tables
 from asm_jax.models.architecture import Architecture
 from asm_jax.models.layers import KEPT, Features, dense
 from asm_jax.models.own_encoder import OwnEncoder
+from asm_jax.models.pretrained import backbones
 
 Params = dict[str, Any]
 ROWS_IN_CACHE = 16
@@ -82,6 +83,7 @@ class Network(nn.Module):
         """From the ``encoder`` settings, with the sizes that they leave to the data filled in."""
         (attributes, classes), fields = shape, dict(settings)
         module = fields.pop("module")
+        del fields["text"]  # texts are vectors by the time that they are rows
         arch = Architecture(**fields, own_encoder=module is not None)
         code_size = attributes if arch.design == "compact" else math.ceil(math.log2(max(attributes, 2)))
         arch = replace(
@@ -89,12 +91,13 @@ class Network(nn.Module):
             code_size=arch.code_size or code_size,
             z_size=arch.z_size or max(16, min(2 * classes, 128)),
             backbone=arch.backbone and backbones.kind_of(arch.backbone),
+            details=arch.details if arch.backbone and arch.frozen else 0,
         )
         own = OwnEncoder(module) if arch.own_encoder else None
         return cls(LAYERS[encoding.kind].fitted(arch, encoding), encoding, attributes, classes, precision, own)
 
     def setup(self) -> None:
-        self.backbone = backbones.Backbone(self.architecture.backbone)
+        self.backbone = backbones.Backbone(self.architecture.backbone, self.architecture.details > 0)
         self.encoder = SplitEncoder(self.architecture, self._encoder_reads())
         self.decoder = LAYERS[self.encoding.kind].decoder(self.architecture, self.encoding)
         self.class_head = nn.Dense(self.classes, kernel_init=nn.initializers.zeros)
@@ -109,6 +112,8 @@ class Network(nn.Module):
         statistics: Params = {}
         if self.architecture.backbone and x.ndim > 2:
             x = self._run(params, "backbone", x)
+        if self.architecture.details:
+            x = backbones.with_details(params["details"], x)
         if self.own:
             x, statistics = self.own(params, self._encoder_reads().features(x), key, self.precision)
         return self._run(params, "encoder", x), statistics
@@ -150,7 +155,7 @@ class Network(nn.Module):
     @nn.nowrap
     def _encoder_reads(self) -> Encoding:
         kind = self.architecture.backbone
-        return plain_numbers(backbones.feature_count(kind)) if kind else self.encoding
+        return plain_numbers(backbones.feature_count(kind) + self.architecture.details) if kind else self.encoding
 
     @nn.nowrap
     def _run(self, params: Params, part: str, *inputs: Any) -> Any:

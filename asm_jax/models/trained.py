@@ -18,17 +18,21 @@ from asm_jax.data import encoding
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Groups, Rows
 from asm_jax.errors import UserError
-from asm_jax.models import compilation, features, own_encoder
+from asm_jax.models import compilation, own_encoder
 from asm_jax.models.architecture import Architecture
 from asm_jax.models.network import Codes, Network, Params
 from asm_jax.models.own_encoder import OwnEncoder
+from asm_jax.models.pretrained import features
+from asm_jax.models.pretrained.backbones import Backbone
+from asm_jax.models.pretrained.sentences import SentenceEncoder
 from asm_jax.models.rowwise import map_rows
 
 FORMAT_VERSION = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+SENTENCES, SPARSE_AXES = "text_encoder", "sparse_axes"
 HEADS = {"balanced": "class_head", "deployment": "deployment_head"}
 """The linear head for each assumption about how common the groups are."""
-ENCODING_PARTS = ("backbone", *own_encoder.PARTS, "encoder")
+ENCODING_PARTS = ("backbone", "details", *own_encoder.PARTS, "encoder")
 
 
 _encode = compilation.jit(Network.encode, static_argnums=0)
@@ -42,8 +46,9 @@ def encode_rows(network: Network, params: Params, rows: Rows | np.ndarray) -> Co
 def _shortcut(network: Network, params: Params, rows: Rows | np.ndarray) -> Rows | np.ndarray:
     """The features of a data set's rows may be on disk already."""
     arch = network.architecture
-    frozen = arch.backbone and arch.frozen
-    return features.of_rows(arch.backbone, params["backbone"], rows) if frozen and isinstance(rows, Rows) else rows
+    if not (arch.backbone and arch.frozen and isinstance(rows, Rows)):
+        return rows
+    return features.of_rows(Backbone(arch.backbone, arch.details > 0), params["backbone"], rows)
 
 
 def _probabilities(network: Network, params: Params, x: Shaped[Array, "rows ..."]) -> Float[Array, "rows classes"]:
@@ -66,6 +71,10 @@ class TrainedModel:
     """The order of the columns that the estimator was fitted on, for arrays."""
     importance: dict[str, float] = field(default_factory=dict)
     """Of a table's columns. Models of format 1 have none."""
+    sentences: SentenceEncoder | None = None
+    """For columns of text."""
+    sparse_axes: Float[np.ndarray, "columns size"] | None = None
+    """What reduces a wide sparse matrix to a vector, if the estimator was fitted on one."""
 
     @classmethod
     def of(cls, network: Network, params: Params, groups: Groups, oracle: bool) -> Self:
@@ -110,6 +119,10 @@ class TrainedModel:
             "encoding": encoding.to_json(self.network.encoding),
         }
         weights = {name: np.ascontiguousarray(value) for name, value in flatten_dict(self.params, sep="/").items()}
+        if self.sparse_axes is not None:
+            weights[SPARSE_AXES] = self.sparse_axes
+        if self.sentences:
+            self.sentences.save(folder / SENTENCES)
         replace_file(folder / WEIGHTS, safetensors.numpy.save(weights))
         replace_file(folder / DESCRIPTION, json.dumps(description, indent=1).encode())
 
@@ -127,9 +140,12 @@ class TrainedModel:
             params = unflatten_dict(safetensors.numpy.load_file(folder / WEIGHTS), sep="/")
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(f"Cannot open the model in {folder}: {error}") from error
+        axes = params.pop(SPARSE_AXES, None)
+        sentences = SentenceEncoder.of_folder(folder / SENTENCES) if network.encoding.texts else None
         if architecture.own_encoder or encoder is not None:
             network = _with_own_encoder(network, params, encoder, folder)
-        return cls(network, params, groups, saved["oracle"], tuple(saved["input_columns"]), saved.get("importance", {}))
+        columns, importance = tuple(saved["input_columns"]), saved.get("importance", {})
+        return cls(network, params, groups, saved["oracle"], columns, importance, sentences, axes)
 
 
 def _with_own_encoder(network: Network, params: Params, encoder: nn.Module | None, folder: Path) -> Network:

@@ -13,8 +13,9 @@ from ml_collections import ConfigDict
 from asm_jax.core.state import Metrics, Params, Scalar, TrainState, descend
 from asm_jax.data.batches import Bags, Batch, Draw
 from asm_jax.data.encoding import as_input
-from asm_jax.models import backbones, compilation
+from asm_jax.models import compilation
 from asm_jax.models.network import Codes, Network
+from asm_jax.models.pretrained import backbones
 from asm_jax.training.devices import AXIS
 from asm_jax.training.optimiser import adamw
 from asm_jax.training.stage import Judge, Stage

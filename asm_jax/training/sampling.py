@@ -35,7 +35,9 @@ class BagSampler:
         self.problem, self.size, self.wanted, self.by_group, self.balanced = problem, size, wanted, by_group, balanced
         self.seen = problem.seen
         self._groups = problem.groups.of(problem.labelled)
-        self._labelled_pools = Pools(Membership.hard(self._groups, len(problem.groups)))
+        self._weights = weights = problem.labelled.weights
+        members = Membership.hard(self._groups, len(problem.groups))
+        self._labelled_pools = Pools(members if weights is None else replace(members, weights=weights[:, None]))
         self.pools = Pools(membership or Membership.hard(np.zeros(len(problem.deployment), int), 1))
 
     @property
@@ -62,7 +64,8 @@ class BagSampler:
         if self.balanced:
             rows = self._labelled_pools.draw(substitute(slots, self.seen, rng), rng)
         else:
-            rows = rng.integers(len(self._groups), size=slots.shape)
+            chances = None if self._weights is None else self._weights / self._weights.sum()
+            rows = rng.choice(len(self._groups), slots.shape, p=chances)
             slots = self._groups[rows]
         return self._gather(self.problem.labelled, rows, slots, rng)
 

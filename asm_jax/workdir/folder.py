@@ -20,7 +20,17 @@ from asm_jax.training.checkpoints import Checkpoints
 from asm_jax.workdir import format_1
 from asm_jax.workdir.record import FORMAT_VERSION, Command, Record
 
-OUTPUTS = ("run.json", "config.json", "checkpoints", "model", "tensorboard", "metrics.json", "report.html")
+DEPLOYMENT_GROUPS = "deployment_groups.parquet"
+OUTPUTS = (
+    "run.json",
+    "config.json",
+    "checkpoints",
+    "model",
+    "tensorboard",
+    "metrics.json",
+    "report.html",
+    DEPLOYMENT_GROUPS,
+)
 LIBRARIES = ("asm-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 

@@ -9,16 +9,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ml_collections import ConfigDict
+
 from asm_jax.config import Settings, flattened
 from asm_jax.data import encoding as encodings
+from asm_jax.data import sources
 from asm_jax.data.encoding import Encoding
 from asm_jax.data.sets import Problem
 from asm_jax.training.checkpoints import Checkpoints
+from asm_jax.workdir import format_1_columns
 from asm_jax.workdir.record import Command, Record, binding, described
 
 RECIPES: dict[str, Settings] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
 SHIPPED = [name for name, changes in RECIPES.items() if changes.get("data.source")]
-IMPLIED = {"clustering.warm_start": True, "encoder.module": None}
+IMPLIED = {"clustering.warm_start": True, "encoder.module": None, "encoder.details": 0, "data.attribute_edges": "none"}
 """Keys that came later, at the values that such a run amounts to."""
 FIELDS = {
     "image": ("size", "crop", "crop_centre"),
@@ -65,9 +69,12 @@ def _resolved(basis: tuple[str, ...], own: Settings, overrides: Settings) -> Set
     return settings
 
 
-def narrowed(encoding: Encoding) -> Encoding:
-    """An encoding without what later releases learnt to infer. An unfinished run has stored none of its own."""
-    return encodings.from_json({"kind": encoding.kind, **_fields(encoding)})
+def unfinished_encoding(config: ConfigDict) -> Encoding:
+    """An unfinished run has stored none."""
+    if config.data.source == "table":
+        return format_1_columns.encoding(config.data)
+    inferred = sources.load(config).problem.encoding
+    return encodings.from_json({"kind": inferred.kind, **_fields(inferred)})
 
 
 def _fields(encoding: Encoding) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from ml_collections import ConfigDict
 from asm_jax import experiment, validation
 from asm_jax.config import flattened
 from asm_jax.data import encoding as encodings
-from asm_jax.data import sources
 from asm_jax.data.sets import Dataset
 from asm_jax.errors import UserError
 from asm_jax.unread import unread
@@ -68,7 +67,7 @@ def _begun_by(command: Command) -> Iterator[tuple[Path, Record]]:
 
 def _new(command: Command, folder: Path | None) -> Plan:
     config = validation.configured(command.file.config, command.overrides)
-    dataset = sources.load(config)
+    dataset = experiment.load(config)
     validation.check_fits_data(config, dataset, command.overrides)
     oracle, encoding = experiment.hidden_labels(config, dataset) is not None, dataset.problem.encoding
     settings = described(flattened(config))
@@ -82,7 +81,7 @@ def _new(command: Command, folder: Path | None) -> Plan:
 def _resumed(command: Command, folder: Path, earlier: Record) -> Plan:
     config = _stored_config(command, folder, earlier)
     old = earlier.format_version == 1
-    dataset = sources.load(config, earlier.encoding or format_1.narrowed(sources.load(config).problem.encoding))
+    dataset = experiment.load(config, earlier.encoding or format_1.unfinished_encoding(config))
     validation.check_fits_data(config, dataset, command.overrides)
     oracle = experiment.hidden_labels(config, dataset) is not None
     data = fingerprint(dataset, config, oracle)

@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 
 from asm_jax.config import ConfigFile, Settings, flattened
 from asm_jax.data.encoding import Encoding
-from asm_jax.data.sets import Dataset, Rows
-from asm_jax.models import backbones, features
+from asm_jax.data.sets import Dataset
+from asm_jax.models.pretrained import backbones, embedding_cache, features
 
 FORMAT_VERSION = 2
 LOCATIONS = ("data.root", "data.mirror", "data.tfds", "data.labelled", "data.deployment", "data.test")
@@ -74,9 +74,14 @@ def fingerprint(dataset: Dataset, config: ConfigDict, oracle: bool, preamble: st
     digest = hashlib.sha256((preamble or json.dumps(names)).encode())
     if config.encoder.backbone:
         digest.update(features.digest(backbones.pretrained(config.encoder.backbone)).encode())
-    for rows in (problem.labelled, problem.deployment, dataset.test, dataset.hidden if oracle else None):
-        for values in vars(rows).values() if rows else ():
-            step = 2**10 if isinstance(values, Rows) else len(values)
-            for start in range(0, len(values), step):
-                digest.update(values[start : start + step].tobytes())
+    if problem.encoding.texts:
+        digest.update(embedding_cache.loaded(config.encoder.text).digest.encode())
+    # Format 1 made no use of rows without an attribute.
+    more = dataset.hidden if oracle else None, None if preamble else problem.without_attribute
+    for rows in filter(None, (problem.labelled, problem.deployment, dataset.test, *more)):
+        stored, *labels = (values for values in vars(rows).values() if values is not None)
+        for start in range(0, len(stored), 2**10):
+            digest.update(problem.encoding.exact(stored[start : start + 2**10]).tobytes())
+        for values in labels:
+            digest.update(values.tobytes())
     return digest.hexdigest()

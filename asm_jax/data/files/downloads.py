@@ -10,6 +10,8 @@ REVISIONS = {
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
 }
 """The commits of the default models, so that a change on the hub changes no result."""
 

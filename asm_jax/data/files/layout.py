@@ -1,7 +1,7 @@
 """Tell a sheet's data from what people put around it: titles above, and empty rows and totals below."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,12 +27,15 @@ def header(rows: Sequence[Sequence[object]], expected: Collection[str]) -> tuple
     return max(((len(keys & names), len(names - {""}), -position), position) for position, names in enumerate(found))
 
 
-def empty_rows(table: Table) -> Bool[np.ndarray, " rows"]:
+def _unless_spaces(text: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(text), ""), None, text)
+
+
+def empty_rows(table: Table, filled: Callable[[pa.Array], pa.Array] = _unless_spaces) -> Bool[np.ndarray, " rows"]:
+    """``filled`` puts a null in place of any text that counts as blank."""
     empty = np.ones(len(table), bool)
-    for position in range(len(table.names)):
-        column = table.column(position)
-        blank = pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True) if is_text(column) else column.is_null()
-        empty &= blank.to_numpy(zero_copy_only=False)
+    for column in map(table.column, range(len(table.names))):
+        empty &= (filled(column) if is_text(column) else column).is_null().to_numpy(zero_copy_only=False)
         if not empty.any():
             break
     return empty

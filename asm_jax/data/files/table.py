@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -149,6 +149,10 @@ def from_values(values: Any) -> pa.Array:
         except (pa.ArrowException, OverflowError):
             pass
     return pa.array(list(map(str, column)), pa.string(), mask=column.isna().to_numpy())
+
+
+def table_of(columns: Mapping[str, pa.Array], origin: str) -> Table:
+    return Table(pa.table(columns), origin)
 
 
 def from_frame(frame: Any, origin: str) -> Table:

@@ -6,7 +6,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,29 +16,63 @@ import pyarrow as pa
 
 from asm_jax.data.files import delimited, layout
 from asm_jax.data.files.table import UNSTATED, Conventions, Table, from_values, joined
+from asm_jax.data.kinds import numerals, vectors
 from asm_jax.data.names import name_key, some
 from asm_jax.errors import UserError
 
 PARQUET = (".parquet", ".pq", ".parq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
+ARRAY = ".npy"
 PIECE_ROWS = 2**16
 DAMAGE = (pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 def read(path: Path, expected: Collection[str], conventions: Conventions = UNSTATED) -> Table:
     """A whole file, without its empty rows."""
+    path, array = _with_array(path)
     table = replace(joined(list(_pieces(path, expected, None))), conventions=conventions)
-    table = next(layout.trimmed([table])) if _is_sheet(path) else table
-    if (empty := layout.empty_rows(table)).all():
+    (table,) = _beside(layout.trimmed([table]) if _is_sheet(path) else [table], array)
+    if (empty := layout.empty_rows(table, numerals.filled)).all():
         raise UserError(f"{path} is empty: it has a header and no rows.")
     return table.take(np.flatnonzero(~empty)) if empty.any() else table
 
 
 def pieces(path: Path, wanted: Collection[str], conventions: Conventions = UNSTATED) -> Iterator[Table]:
     """At least one piece, with at least the wanted columns. Empty rows among the others are kept."""
+    path, array = _with_array(path)
     parts = (replace(part, conventions=conventions) for part in _pieces(path, wanted, wanted))
-    return layout.trimmed(parts) if _is_sheet(path) else parts
+    return _beside(layout.trimmed(parts) if _is_sheet(path) else parts, array)
+
+
+def _with_array(path: Path) -> tuple[Path, Path | None]:
+    """``labels.csv,vectors.npy`` is a table with one more column."""
+    table, comma, array = str(path).rpartition(",")
+    joins = comma and path.suffix.lower() == ARRAY and not path.exists()
+    return (Path(table), Path(array).expanduser()) if joins else (path, None)
+
+
+def _beside(tables: Iterable[Table], path: Path | None) -> Iterator[Table]:
+    if path is None:
+        yield from tables
+        return
+    array, done = _array(path), 0
+    for table in tables:
+        if (done := done + len(table)) <= len(array):
+            column = vectors.as_column(array[done - len(table) : done])
+            yield replace(table, arrow=table.arrow.append_column(vectors.NAME, column))
+    if done != len(array):
+        raise UserError(f"{path} has {len(array):,} rows, but the table beside it has {done:,}.")
+
+
+def _array(path: Path) -> np.ndarray:
+    try:
+        array = np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise UserError(f"Cannot read {path} as a NumPy array of numbers: {error}") from error
+    if array.ndim != 2 or not array.size or array.dtype.kind not in "biuf":
+        raise UserError(f"{path} must hold a row of numbers for each vector; it is {array.shape} of {array.dtype}.")
+    return array
 
 
 def _suffixes(path: Path) -> set[str]:
@@ -47,7 +81,7 @@ def _suffixes(path: Path) -> set[str]:
 
 
 def _is_sheet(path: Path) -> bool:
-    return not (path.is_dir() or path.suffix.lower() in PARQUET or _suffixes(path) & set(JSON_LINES))
+    return not (path.is_dir() or path.suffix.lower() in (*PARQUET, ARRAY) or _suffixes(path) & set(JSON_LINES))
 
 
 def _pieces(path: Path, expected: Collection[str], wanted: Collection[str] | None) -> Iterator[Table]:
@@ -61,10 +95,18 @@ def _pieces(path: Path, expected: Collection[str], wanted: Collection[str] | Non
             yield from delimited.pieces(path, expected)
         else:
             first = 1
-            for arrow in _parquet(path, wanted) if path.is_dir() or path.suffix.lower() in PARQUET else _records(path):
+            for arrow in _batches(path, wanted):
                 yield Table(arrow, str(path), np.arange(first, first := first + len(arrow)))
     except DAMAGE as error:
         raise UserError(f"Cannot read {path}: {str(error)[:300].rstrip('.')}. A table is {layout.FORMATS}.") from error
+
+
+def _batches(path: Path, wanted: Collection[str] | None) -> Iterator[pa.Table]:
+    if path.suffix.lower() == ARRAY:
+        array = _array(path)
+        starts = range(0, len(array), PIECE_ROWS // 8)
+        return (pa.table({vectors.NAME: vectors.as_column(array[start:][: starts.step])}) for start in starts)
+    return _parquet(path, wanted) if path.is_dir() or path.suffix.lower() in PARQUET else _records(path)
 
 
 def _parquet(path: Path, wanted: Collection[str] | None) -> Iterator[pa.Table]:

@@ -62,6 +62,7 @@ class ImageEncoding:
     steps_a_call: ClassVar = 1
     columns: ClassVar[tuple[str, ...]] = ()
     sources: ClassVar[tuple[str, ...]] = ()
+    texts: ClassVar[tuple[str, ...]] = ()
     outlines: ClassVar = staticmethod(outlines)
     picture: ClassVar = staticmethod(picture)
 
@@ -72,6 +73,9 @@ class ImageEncoding:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.size, self.size, self.channels
+
+    def exact(self, x: UInt8[np.ndarray, "rows size size channels"]) -> UInt8[np.ndarray, "rows size size channels"]:
+        return x
 
     def features(self, x: Float[Array, "rows size size channels"]) -> Float[Array, "rows size size channels"]:
         return x

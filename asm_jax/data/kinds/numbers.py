@@ -25,6 +25,7 @@ PADDED_CODE = r"^\s*(0\d+|\+\d{7,})\s*$"
 CODE = r"^(\pL+[-.]?\d[\w.-]*|\d+(\.\d+){2,}|\+?[\d()]+([- ][\d()]+){2,})$"
 """Such as V57, 1.2.3 and 555-123-4567."""
 NOT_A_NUMBER = "is not a number. Correct it, or list the column in data.categorical."
+VECTOR, TEXT = "vector", "text"
 
 Values = Float[np.ndarray, " rows"]
 """NaN where blank."""
@@ -41,7 +42,7 @@ class NumberColumn:
     """Whether it holds only 0 and 1, or False and True."""
     unit: str = ""
     part: str = ""
-    """Of a date or a duration; see `dates.PARTS`."""
+    """`VECTOR` or `TEXT` for each value of those; or one of `dates.PARTS`."""
     day_first: bool | None = None
     """How the training files wrote dates such as 01/02/2024, if they did."""
     blank_share: float | None = None
@@ -53,6 +54,15 @@ class NumberColumn:
     def scaled(self, values: Values) -> Values:
         scaled = np.clip((values - self.centre) / (TAIL * self.scale), -1e3, 1e3)
         return np.where(np.isnan(scaled), 0, TAIL * np.arcsinh(scaled))
+
+    def unscaled(self, scaled: Values) -> Values:
+        """Rounded to what float32 can have kept, so that 40 comes back as 40."""
+        values = self.centre + TAIL * self.scale * np.sinh(scaled.astype(float) / TAIL)
+        return values.round(4 - int(np.floor(np.log10(self.scale))))
+
+    @property
+    def is_of_vector(self) -> bool:
+        return self.part in (VECTOR, TEXT)
 
     @property
     def usual_size(self) -> float:

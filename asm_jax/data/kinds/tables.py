@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from asm_jax.data.kinds.categories import CategoryColumn
-from asm_jax.data.kinds.numbers import NumberColumn
+from asm_jax.data.kinds.numbers import TEXT, NumberColumn
 
 COMMON_CATEGORIES = 32
 
@@ -27,6 +27,7 @@ class TableEncoding:
     settings: ClassVar = (
         "augment.dropout",
         *("data.numeric", "data.categorical", "data.ignore", "data.decimal", "data.day_first"),
+        *("data.text", "encoder.text"),
     )
     dtype: ClassVar = np.float32
     steps_a_call: ClassVar = 25
@@ -51,6 +52,10 @@ class TableEncoding:
         return [column.name for column in self.numbers] + [column.name for column in self.categoricals] + blanks
 
     @property
+    def texts(self) -> list[str]:
+        return list(dict.fromkeys(column.name for column in self.numbers if column.part == TEXT))
+
+    @property
     def cardinalities(self) -> tuple[int, ...]:
         blanks = tuple(2 for column in self.numbers if column.has_blanks)
         return tuple(len(column.categories) for column in self.categoricals) + blanks
@@ -62,6 +67,10 @@ class TableEncoding:
     @property
     def noise_size(self) -> int:
         return self.shape[0]
+
+    def exact(self, x: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows fewer"]:
+        """The last digits of a text's vector depend on the machine, and on the texts that it was packed with."""
+        return np.delete(x, [position for position, column in enumerate(self.numbers) if column.part == TEXT], 1)
 
     def features(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows features"]:
         """The numbers, and then the categories one-hot."""

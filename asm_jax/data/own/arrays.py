@@ -1,29 +1,38 @@
 """Inputs that are already in memory: DataFrames, arrays and lists, and NHWC images."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import scipy.sparse
 from ml_collections import ConfigDict
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from asm_jax.data import reading
 from asm_jax.data.encoding import Encoding
 from asm_jax.data.files import pictures
 from asm_jax.data.files.table import Table, from_frame, from_values
 from asm_jax.data.kinds.images import ImageEncoding
+from asm_jax.data.kinds.text import Embed
 from asm_jax.data.own import tables
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
 from asm_jax.data.sets import Dataset, Rows
 from asm_jax.errors import UserError
 
+TEXTS = "text"
+"""The name of the column that a list of texts becomes."""
+
 Inputs = Table | np.ndarray
 """Rows with named columns; or an array, of rows or of images."""
+
+
+def is_texts(inputs: Any) -> bool:
+    flat = isinstance(inputs, list | tuple) or len(getattr(inputs, "shape", ())) == 1
+    return flat and isinstance(next((one for one in inputs if one is not None and one is not np.nan), None), str)
 
 
 def checked(inputs: Any, origin: str) -> Inputs:
@@ -32,6 +41,10 @@ def checked(inputs: Any, origin: str) -> Inputs:
         inputs = pd.DataFrame(inputs)
     elif listed and np.ndim(inputs[0]) == 1 and np.asarray(inputs).dtype.kind in "US":
         inputs = np.array(inputs, object)  # or every number beside a word would become text
+    if is_texts(inputs):
+        inputs = pd.DataFrame({TEXTS: pd.Series(list(inputs), dtype=object)})
+    elif scipy.sparse.issparse(inputs):
+        inputs = inputs.toarray()
     if hasattr(inputs, "columns"):
         if not len(inputs):
             raise UserError(f"{origin} is empty.")
@@ -53,7 +66,8 @@ def as_table(inputs: Inputs, origin: str, names: Sequence[str]) -> Table:
     """``names`` are those of the rows that were fitted. Columns that have none of their own take them in order."""
     nameless = bool(names) and list(names) == column_names(np.empty((0, len(names))))
     if isinstance(inputs, Table):
-        if not nameless or set(names) <= set(inputs.names):
+        bare_texts = inputs.names == [TEXTS] and len(names) == 1
+        if not (nameless or bare_texts) or set(names) <= set(inputs.names):
             return inputs
         shape: tuple[int, ...] = len(inputs), len(inputs.names)
     elif not names:
@@ -107,35 +121,77 @@ def _read(frame: pd.DataFrame, origin: str, data: ConfigDict) -> list[Labels]:
     return [Labels.read(table, name, data.na_is_blank) for name in table.names]
 
 
-def dataset(data: ConfigDict, X: Inputs, y: Any, attribute: Any, X_deployment: Inputs, known: Any) -> Dataset:
-    """``known`` is the deployment rows' attribute."""
-    targets = _frame(y, len(X), "y")
-    if np.asarray(y).ndim != 1:
-        column_or_1d(targets, warn=True)
-    if targets.dtypes.iloc[0].kind in "fc":
-        check_classification_targets(targets.dropna().to_numpy(float).ravel())
-    labels = _read(targets, "y", data)[0].as_given(targets.iloc[:, 0].array)
-    require_classes(labels)
-    given = _frame(np.zeros(len(X), int) if attribute is None else attribute, len(X), "attribute")
-    attributes, recorded = _read(given, "attribute", data), []
-    if known is not None:
-        recorded = _read(_frame(known, len(X_deployment), "deployment_attribute"), "deployment_attribute", data)
-        if len(recorded) != len(attributes):
-            raise UserError(f"deployment_attribute has {len(recorded)} columns, but attribute has {len(attributes)}.")
+@dataclass(frozen=True)
+class Given:
+    """The arguments of the estimator's ``fit``."""
 
-    inputs = {"X": X, "X_deployment": X_deployment}
+    X: Inputs
+    y: Any
+    attribute: Any
+    X_deployment: Inputs
+    deployment_attribute: Any
+    sample_weight: Any
+
+    def tables(self, data: ConfigDict) -> list[Table]:
+        names, stated = column_names(self.X), tables.conventions(data)
+        both = as_table(self.X, "X", names), as_table(self.X_deployment, "X_deployment", names)
+        return [replace(table, conventions=stated) for table in both]
+
+    def labels(self, data: ConfigDict) -> Labels:
+        targets = _frame(self.y, len(self.X), "y")
+        if np.asarray(self.y).ndim != 1:
+            column_or_1d(targets, warn=True)
+        if targets.dtypes.iloc[0].kind in "fc":
+            check_classification_targets(targets.dropna().to_numpy(float).ravel())
+        labels = _read(targets, "y", data)[0].as_given(targets.iloc[:, 0].array)
+        require_classes(labels)
+        return labels
+
+    def attributes(self, data: ConfigDict) -> tuple[list[Labels], list[Labels]]:
+        """Of the labelled rows, and any of the deployment rows."""
+        values = np.zeros(len(self.X), int) if self.attribute is None else self.attribute
+        own, name = _read(_frame(values, len(self.X), "attribute"), "attribute", data), "deployment_attribute"
+        if self.deployment_attribute is None:
+            return own, []
+        recorded = _read(_frame(self.deployment_attribute, len(self.X_deployment), name), name, data)
+        if len(recorded) != len(own):
+            raise UserError(f"{name} has {len(recorded)} columns, but attribute has {len(own)}.")
+        return own, recorded
+
+    def weights(self) -> np.ndarray | None:
+        if self.sample_weight is None:
+            return None
+        weights = check_array(self.sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+        if weights.shape != (len(self.X),) or weights.min() < 0:
+            raise UserError(f"sample_weight must hold a number of 0 or more for each of the {len(self.X)} rows of X.")
+        if not weights.any():
+            raise UserError("Sample weights must contain at least one non-zero number.")
+        return weights / weights.max()
+
+    def names(self) -> list[str]:
+        """Whatever holds the labels or the attribute is no input, even if it was left in X."""
+        holders = self.y, self.attribute
+        found = (name for one in holders for name in getattr(one, "columns", [getattr(one, "name", None)]))
+        return [name for name in found if isinstance(name, str)]
+
+
+def missing_attribute(data: ConfigDict, given: Given, embed: Embed) -> UserError:
+    labelled, deployment = given.tables(data)
+    return tables.missing_attribute(labelled, deployment, data, given.names(), given.labels(data), embed)
+
+
+def dataset(data: ConfigDict, given: Given, embed: Embed) -> Dataset:
+    labels, (attributes, recorded), weights = given.labels(data), given.attributes(data), given.weights()
     encoding: Encoding
-    if names := column_names(X):
-        stated = tables.conventions(data)
-        both = [replace(as_table(rows, key, names), conventions=stated) for key, rows in inputs.items()]
-        named = [name for name in (*targets.columns, *given.columns) if isinstance(name, str)]
-        encoding, notices = tables.choose_encoding(both[0], both[1], data, named, [labels, *attributes])
-        rows = [Rows.of(reading.encode(table, encoding)) for table in both]
+    if column_names(given.X):
+        both = given.tables(data)
+        encoding, notices = tables.choose_encoding(both[0], both[1], data, given.names(), [labels, *attributes], embed)
+        rows = [tables.encoded(table, encoding, embed, notices) for table in both]
     else:
-        images = {key: as_images(rows, key) for key, rows in inputs.items()}
-        size = data.image_size or pictures.natural_size(max(images["X"].shape[1:3]))
-        peaks = [peak for array in images.values() for peak in pictures.array_peaks(array)]
+        images = as_images(given.X, "X"), as_images(given.X_deployment, "X_deployment")
+        size = data.image_size or pictures.natural_size(max(images[0].shape[1:3]))
+        peaks = [peak for array in images for peak in pictures.array_peaks(array)]
         encoding, notices = pictures.ranged(ImageEncoding(size, data.crop, data.crop_centre), peaks)
-        rows = [Rows.of(pictures.fit_array(array, encoding)) for array in images.values()]
-    labelled, unlabelled = OwnSet(rows[0], "X", labels, attributes), OwnSet(rows[1], "X_deployment", None, recorded)
-    return assemble(encoding, labelled, unlabelled, None, data, notices)
+        rows = [Rows.of(pictures.fit_array(array, encoding)) for array in images]
+    labelled = OwnSet(rows[0], "X", labels, attributes, weights)
+    return assemble(encoding, labelled, OwnSet(rows[1], "X_deployment", None, recorded), None, data, notices)

@@ -5,13 +5,14 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from ml_collections import ConfigDict
 
 from asm_jax.data import splits
 from asm_jax.data.encoding import Encoding
 from asm_jax.data.names import listed
 from asm_jax.data.own.labels import Labels, Vocabulary, refuse_other_spelling, require_classes
+from asm_jax.data.own.ranges import Ranges, is_continuous
 from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Groups, LabelledSet, Problem, Rows, require_two_classes
 from asm_jax.errors import UserError
 
@@ -25,6 +26,25 @@ class OwnSet:
     origin: str
     labels: Labels | None = None
     attributes: list[Labels] = field(default_factory=list)
+    weights: Float[np.ndarray, " rows"] | None = None
+
+
+def _in_ranges(sets: list[OwnSet], edges: str, notices: list[str]) -> list[OwnSet]:
+    """The labelled set comes first, and decides where a continuous attribute is cut."""
+    continuous = [i for i, column in enumerate(sets[0].attributes) if edges != "none" and is_continuous(column, edges)]
+    if edges not in ("", "none") and len(continuous) != 1:
+        raise UserError(f"data.attribute_edges needs one attribute of numbers, and there are {len(continuous)}.")
+    for i in continuous:
+        ranges = Ranges.of(sets[0].attributes[i], listed(edges))
+        notices.append(
+            f"{sets[0].attributes[i].origin} is cut into ranges: {'; '.join(ranges.names)}. "
+            "data.attribute_edges sets others, or none."
+        )
+        sets = [
+            replace(own, attributes=[ranges.cut(one) if j == i else one for j, one in enumerate(own.attributes)])
+            for own in sets
+        ]
+    return sets
 
 
 def _attribute_values(labelled: OwnSet, deployment: OwnSet, test: OwnSet | None, data: ConfigDict) -> list[Vocabulary]:
@@ -40,6 +60,8 @@ def _attribute_values(labelled: OwnSet, deployment: OwnSet, test: OwnSet | None,
         found.append(Vocabulary.of([column, *deployment.attributes[i : i + 1], declared], data.exact_spelling))
         if not column.counts():
             raise UserError(f"Every attribute in {labelled.origin} is blank.")
+        if column.ordered:
+            continue
         for other in deployment.attributes[i : i + 1]:
             refuse_other_spelling(column, other, declared, found[-1].key)
         for other in test.attributes[i : i + 1] if test else ():
@@ -64,12 +86,18 @@ def _grid(classes: Vocabulary, values: list[Vocabulary], origin: str, impossible
 def assemble(
     encoding: Encoding, labelled: OwnSet, deployment: OwnSet, test: OwnSet | None, data: ConfigDict, notices: list[str]
 ) -> Dataset:
-    assert labelled.labels is not None
-    require_classes(labelled.labels)
-    classes = Vocabulary.of([labelled.labels], data.exact_spelling)
+    labels = labelled.labels
+    assert labels is not None
+    require_classes(labels)
+    classes = Vocabulary.of([labels], data.exact_spelling)
+    notices = list(notices)
+    labelled, deployment, *tests = _in_ranges(
+        [labelled, deployment, *filter(None, [test])], data.attribute_edges, notices
+    )
+    test = next(iter(tests), None)
     values = _attribute_values(labelled, deployment, test, data)
     groups = _grid(classes, values, labelled.origin, data.impossible)
-    notices = [*notices, *(notice for one in (classes, *values) for notice in one.notices)]
+    notices += [notice for one in (classes, *values) for notice in one.notices]
 
     def attributes(rows: OwnSet) -> Int[np.ndarray, " rows"]:
         if not rows.attributes:
@@ -81,12 +109,15 @@ def assemble(
     def note(count: np.integer, rows: OwnSet, what: str) -> None:
         notices.extend([f"{count:,} of the rows of {rows.origin} {what}."] if count else [])
 
-    training = LabelledSet(labelled.rows, classes.codes(labelled.labels), attributes(labelled))
-    blank = (training.classes == UNKNOWN) | (training.attributes == UNKNOWN)
-    note(blank.sum(), labelled, "have a blank label or attribute, and are not used")
-    kept = splits.without(training.subset(~blank), groups, data.missing)
-    note((~blank).sum() - len(kept), labelled, "are in data.missing, and are not used")
-    problem = Problem(groups, encoding, kept, DeploymentSet(deployment.rows, attributes(deployment)))
+    training = LabelledSet(labelled.rows, classes.codes(labels), attributes(labelled), labelled.weights)
+    note((training.classes == UNKNOWN).sum(), labelled, "have a blank label, and are not used")
+    training = training.subset((training.classes != UNKNOWN) & (labelled.weights is None or labelled.weights > 0))
+    recorded = training.attributes != UNKNOWN
+    note((~recorded).sum(), labelled, "have no attribute; each gets a likely one, so that its class is used")
+    kept = splits.without(training.subset(recorded), groups, data.missing)
+    note(recorded.sum() - len(kept), labelled, "are in data.missing, and are not used")
+    unlabelled = DeploymentSet(deployment.rows, attributes(deployment))
+    problem = Problem(groups, encoding, kept, unlabelled, training.subset(~recorded) or None)
     note((problem.deployment.attributes != UNKNOWN).sum(), deployment, "have an attribute, which balancing uses")
     if (contradiction := problem.seen & ~groups.possible).any():
         raise UserError(f"data.impossible names {groups.name(int(contradiction.argmax()))}, which has labelled rows.")

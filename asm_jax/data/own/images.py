@@ -137,11 +137,13 @@ def load(data: ConfigDict, rng: np.random.Generator, encoding: ImageEncoding | N
         return OwnSet(Rows.of(listing.images(chosen)), data[key], listing.labels, listing.attributes)
 
     dataset = assemble(chosen, own("labelled"), own("deployment"), own("test") if data.test else None, data, notices)
-    return replace(dataset, row_name=listings["deployment"].names.__getitem__)
+    return replace(dataset, row_names=lambda rows: [listings["deployment"].names[row] for row in rows])
 
 
 def _encoding(labelled: Listing, deployment: Listing, data: ConfigDict, notices: list[str]) -> ImageEncoding:
-    encoding = ImageEncoding(data.image_size or _usual_size(labelled), data.crop, data.crop_centre)
+    encoding = ImageEncoding(
+        data.image_size or pictures.natural_size(_usual_side(labelled)), data.crop, data.crop_centre
+    )
     for count in (GLANCE, CLOSE_LOOK):
         ranged, found = pictures.ranged(encoding, labelled.peaks(count) + deployment.peaks(count))
         if not found:
@@ -150,9 +152,14 @@ def _encoding(labelled: Listing, deployment: Listing, data: ConfigDict, notices:
     return ranged
 
 
-def _usual_size(listing: Listing) -> int:
+def usual_side(data: ConfigDict) -> int:
+    """The longer side of most labelled images."""
+    return _usual_side(_listing(data, "labelled", tfds.Split(data.tfds, data.labelled) if data.tfds else None, []))
+
+
+def _usual_side(listing: Listing) -> int:
     sides = []
     for name in listing.sample():
         with pictures.opened(name, listing.read) as image:
             sides.append(max(image.size))
-    return pictures.natural_size(int(np.median(sides)))
+    return int(np.median(sides))

@@ -21,17 +21,24 @@ MANY_FRACTIONS, MANY_CLASSES, ROWS_A_CLASS = 20, 100, 10
 
 @dataclass(frozen=True)
 class Labels:
-    origin: str
+    source: str
+    name: str
     values: list[Any]
     """None is a blank."""
     positions: Int[np.ndarray, " rows"]
     typed: bool = False
     """Whether the values are a program's own objects, which it wants back as they are."""
+    ordered: bool = False
+    """Whether the values are all that there can be, and in order, as ranges are."""
+
+    @property
+    def origin(self) -> str:
+        return f"{self.source}, column {self.name!r}" if self.name else self.source
 
     @classmethod
-    def of(cls, origin: str, values: Sequence[str]) -> Self:
+    def of(cls, source: str, values: Sequence[str]) -> Self:
         distinct, positions = np.unique(np.array(values, str), return_inverse=True)
-        return cls(origin, distinct.tolist(), positions)
+        return cls(source, "", distinct.tolist(), positions)
 
     @classmethod
     def read(cls, table: Table, name: str, na_is_blank: bool | None) -> Self:
@@ -46,7 +53,7 @@ class Labels:
             raise table.refuse(name, int(np.argmax(positions == marked.index(True))), problem)
         blank = [not key or (mark and na_is_blank is not False) for key, mark in zip(keys, marked, strict=True)]
         kept = [None if is_blank else value for value, is_blank in zip(values, blank, strict=True)]
-        return cls(f"{table.origin}, column {name!r}", kept, positions)
+        return cls(table.origin, name, kept, positions)
 
     def as_given(self, objects: Sequence[Any]) -> Self:
         """The same labels, as the objects that the column was made from."""
@@ -58,7 +65,8 @@ class Labels:
 
     def counts(self) -> list[tuple[Any, int]]:
         counts = np.bincount(self.positions, minlength=len(self.values)).tolist()
-        return [(value, count) for value, count in zip(self.values, counts, strict=True) if value is not None]
+        pairs = zip(self.values, counts, strict=True)
+        return [(value, count) for value, count in pairs if value is not None and count]
 
     def are_in(self, table: Table, position: int) -> bool:
         """Whether the table's column is a copy of these."""
@@ -98,6 +106,8 @@ class Vocabulary:
             " = ".join(texts) for found in spellings.values() if len(texts := sorted({str(v) for _, v in found})) > 1
         ]
         notices = (f"In {first.origin}, these are one value: {some(merged)}.",) if merged else ()
+        if first.ordered:
+            return cls(tuple(value for value in first.values if key(value) in chosen), key, ())
         return cls(_in_own_order(chosen) if first.typed else _as_in_a_file(chosen), key, notices)
 
     def codes(self, labels: Labels, absent: int = UNKNOWN) -> Int[np.ndarray, " rows"]:

@@ -1,17 +1,23 @@
 """A user's own tables."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from ml_collections import ConfigDict
 
 from asm_jax.data import columns, reading
 from asm_jax.data.files import table_files, tfds
 from asm_jax.data.files.table import Conventions, Table
+from asm_jax.data.kinds import text
 from asm_jax.data.kinds.tables import TableEncoding
+from asm_jax.data.kinds.text import Embed
 from asm_jax.data.names import listed, name_key, some
+from asm_jax.data.own import attribute_search
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
 from asm_jax.data.sets import Dataset, Rows
@@ -32,33 +38,38 @@ def conventions(data: ConfigDict) -> Conventions:
     return Conventions(data.decimal, data.day_first)
 
 
-def load(data: ConfigDict, rng: np.random.Generator, encoding: TableEncoding | None = None) -> Dataset:
+def read_set(data: ConfigDict, key: str, expected: list[str]) -> Table:
+    if data.tfds:
+        return replace(tfds.Split(data.tfds, data[key]).table, conventions=conventions(data))
+    return table_files.read(Path(data[key]).expanduser(), expected, conventions(data))
+
+
+def load(
+    data: ConfigDict, rng: np.random.Generator, encoding: TableEncoding | None = None, embed: Embed | None = None
+) -> Dataset:
     """``encoding`` is that of a run that is being resumed."""
-    require(data, "labelled", "deployment", "label", "attribute")
+    require(data, "labelled", "deployment", "label")
     attributes = listed(data.attribute)
     splits = tfds.splits(data) if data.tfds else {}
-
-    def read(key: str, expected: list[str]) -> Table:
-        if splits:
-            return replace(splits[key].table, conventions=conventions(data))
-        return table_files.read(Path(data[key]).expanduser(), expected, conventions(data))
-
+    read = functools.partial(read_set, data)
     labelled = read("labelled", [data.label, *attributes])
     labels = Labels.read(labelled, data.label, data.na_is_blank)
     require_classes(labels)
     values = read_attributes(labelled, attributes, data, optional=False)
     deployment = read("deployment", labelled.names)
     not_inputs = [data.label, *attributes, data.id]
+    if not attributes:
+        raise missing_attribute(labelled, deployment, data, not_inputs, labels, embed)
     try:
-        inferred, notices = choose_encoding(labelled, deployment, data, not_inputs, [labels, *values])
+        inferred, notices = choose_encoding(labelled, deployment, data, not_inputs, [labels, *values], embed)
     except UserError:
         if encoding is None:
             raise
         inferred = None
-    if encoding is not None and encoding != inferred:
-        notices = ["The columns are read as they were when this run began."]
     chosen = encoding or inferred
     assert chosen is not None
+    if inferred is None or chosen.sources != inferred.sources:
+        notices = ["The columns are read as they were when this run began."]
 
     if splits and (others := splits["labelled"].not_columns):
         notices.append(f"These features are not one plain number or text, and are left out: {', '.join(others)}.")
@@ -70,22 +81,23 @@ def load(data: ConfigDict, rng: np.random.Generator, encoding: TableEncoding | N
         notices.append(f"Only {deployment.origin} has these columns, which are ignored: {some(extra)}.")
 
     def own(table: Table, labels: Labels | None, values: list[Labels]) -> OwnSet:
-        notices.extend(table.notices)
-        return OwnSet(Rows.of(reading.encode(table, chosen)), table.origin, labels, values)
+        return OwnSet(encoded(table, chosen, embed, notices), table.origin, labels, values)
 
     def own_test(table: Table) -> OwnSet:
-        rows, found = _checked(table, chosen, data)
+        rows, found = _checked(table, chosen, data, embed)
         notices.extend(found)
         labels = Labels.read(table, data.label, data.na_is_blank)
         return OwnSet(Rows.of(rows), table.origin, labels, read_attributes(table, attributes, data))
 
     sets = own(labelled, labels, values), own(deployment, None, read_attributes(deployment, attributes, data))
-    dataset = assemble(chosen, *sets, own_test(read("test", labelled.names)) if data.test else None, data, notices)
-    ids = deployment[data.id] if data.id else None
+    test = read("test", labelled.names) if data.test else None
+    dataset = assemble(chosen, *sets, own_test(test) if test else None, data, notices)
+    ids = deployment[data.id].cast(pa.string()).fill_null("") if data.id else None
+    texts = (text.digest(table[name]) for table in filter(None, (labelled, deployment, test)) for name in chosen.texts)
     return replace(
         dataset,
-        header=tuple(sorted(map(name_key, labelled.names))),
-        row_name=lambda row: f"row {deployment.row_numbers[row]}" if ids is None else str(ids[row].as_py()),
+        header=(*sorted(map(name_key, labelled.names)), *texts),
+        row_names=lambda rows: deployment.row_numbers[rows] if ids is None else ids.take(rows).to_pylist(),
         row_cells=lambda row: {name: deployment[name][row].as_py() for name in chosen.columns[:12]},
     )
 
@@ -101,27 +113,58 @@ def _named(table: Table, names: Sequence[str]) -> set[str]:
     return {table.names[table.position(name)] for name in names}
 
 
+def _candidates(labelled: Table, data: ConfigDict, not_inputs: Sequence[str]) -> dict[str, int]:
+    ignored = _named(labelled, listed(data.ignore) + [name for name in not_inputs if name and name in labelled])
+    return {name: position for position, name in enumerate(labelled.names) if name not in ignored}
+
+
 def choose_encoding(
-    labelled: Table, deployment: Table, data: ConfigDict, not_inputs: Sequence[str], answers: Sequence[Labels]
+    labelled: Table,
+    deployment: Table,
+    data: ConfigDict,
+    not_inputs: Sequence[str],
+    answers: Sequence[Labels],
+    embed: Embed | None,
 ) -> tuple[TableEncoding, list[str]]:
     """No column is an input that holds the ``answers``: the labels and the attribute."""
-    numeric, categorical = (_named(labelled, listed(data[key])) for key in ("numeric", "categorical"))
-    if both := numeric & categorical:
-        raise UserError(f"The column {both.pop()!r} is listed as both numeric and categorical.")
-    ignored = _named(labelled, listed(data.ignore) + [name for name in not_inputs if name and name in labelled])
-    candidates = {name: position for position, name in enumerate(labelled.names) if name not in ignored}
+    kinds = {key: _named(labelled, listed(data[key])) for key in ("numeric", "categorical", "text")}
+    for (first, one), (second, other) in itertools.combinations(kinds.items(), 2):
+        if both := one & other:
+            raise UserError(f"The column {both.pop()!r} is listed as both {first} and {second}.")
+    candidates = _candidates(labelled, data, not_inputs)
     copies = [name for name, position in candidates.items() if any(one.are_in(labelled, position) for one in answers)]
     names = [name for name in candidates if name not in copies]
-    encoding, notices = columns.infer_encoding([labelled, deployment], names, numeric, categorical)
+    encoding, notices = columns.infer_encoding([labelled, deployment], names, columns.Stated(**kinds), embed)
     if copies:
         notices.append(f"These columns repeat the label or the attribute, and are left out: {some(copies)}.")
-    _checked(deployment.sample(COMPARED_ROWS), columns.refitted(encoding, labelled.sample(COMPARED_ROWS)), data)
+    _checked(deployment.sample(COMPARED_ROWS), columns.refitted(encoding, labelled.sample(COMPARED_ROWS)), data, embed)
     return encoding, notices
 
 
-def _checked(table: Table, encoding: TableEncoding, data: ConfigDict) -> tuple[np.ndarray, list[str]]:
+def missing_attribute(
+    labelled: Table, deployment: Table, data: ConfigDict, not_inputs: list[str], labels: Labels, embed: Embed | None
+) -> attribute_search.NoAttribute:
+    """The error for a run without an attribute, which names the columns that could be it."""
+    names = [name for name in _candidates(labelled, data, not_inputs) if name]
+    stated = columns.Stated(*(_named(labelled, listed(data[key])) for key in ("numeric", "categorical", "text")))
+    shared = [name for name in names if name in deployment]
+    encoding, _ = columns.infer_encoding([labelled, deployment], shared, stated, embed)
+    return attribute_search.refusal(labelled, deployment, labels, names, encoding, embed)
+
+
+def encoded(table: Table, encoding: TableEncoding, embed: Embed | None, notices: list[str]) -> Rows:
+    """One of the sets that the encoding was fitted to."""
+    reader = reading.Reader(encoding, embed)
+    rows = reader.encode(table)
+    notices += reader.notices([reading.CUT])
+    return Rows.of(rows)
+
+
+def _checked(
+    table: Table, encoding: TableEncoding, data: ConfigDict, embed: Embed | None
+) -> tuple[np.ndarray, list[str]]:
     """The encoded rows and notices, unless a column is nothing like the one that the encoding was fitted to."""
-    reader = reading.Reader(encoding)
+    reader = reading.Reader(encoding, embed)
     rows = reader.encode(table)
     kept = {name_key(name) for key in ("numeric", "categorical") for name in listed(data[key])}
     reader.refuse_misfits(ADVICE, [name for name in encoding.columns if name_key(name) in kept], NEARLY_ALL)

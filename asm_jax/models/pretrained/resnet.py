@@ -50,13 +50,15 @@ class ResNet(nn.Module):
         return self.layout.features
 
     @nn.compact
-    def __call__(self, x: Float[Array, "rows size size channels"]) -> Float[Array, "rows features"]:
+    def __call__(self, x: Float[Array, "rows size size channels"]) -> tuple[Float[Array, "rows features"], list[Array]]:
+        """The pooled features, and the maps of the two middle levels."""
         h = nn.relu(FixedNorm(name="bn1")(_conv(PLANES[0], 7, 2, "conv1")(x)))
-        h = nn.max_pool(h, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        h, maps = nn.max_pool(h, (3, 3), (2, 2), ((1, 1), (1, 1))), []
         for level, (planes, blocks) in enumerate(zip(PLANES, self.layout.blocks, strict=True), 1):
             for block in range(blocks):
                 h = self._block(h, f"layer{level}.{block}", planes, 2 if level > 1 and block == 0 else 1)
-        return h.mean((1, 2))
+            maps.append(h)
+        return h.mean((1, 2)), maps[1:3]
 
     def _block(
         self, x: Float[Array, "rows height width inputs"], name: str, planes: int, stride: int

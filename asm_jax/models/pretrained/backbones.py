@@ -8,13 +8,14 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from jaxtyping import Array, Float
 
 from asm_jax.data.files.downloads import model_file
 from asm_jax.errors import UserError
-from asm_jax.models import dinov2, resnet
+from asm_jax.models.pretrained import dinov2, resnet, weights
 
 KINDS: dict[str, Callable[..., Any]] = {
     "resnet18": functools.partial(resnet.ResNet, resnet.RESNET_18),
@@ -27,23 +28,40 @@ HUB_NAMES = {
     "dinov2-small": "facebook/dinov2-small",
 }
 ADVICE = (
-    f"For encoder.backbone, give one of {', '.join(KINDS)}, a name on the Hugging Face hub, "
-    "or a folder with config.json and model.safetensors."
+    f"For encoder.backbone, give one of {', '.join(KINDS)}, a name on the Hugging Face hub, or a folder with "
+    "config.json and model.safetensors; or give none, for a small network that needs no download."
 )
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 """Of ImageNet's pixels."""
-BATCH_NORM_EPSILON = 1e-5
+GRID = 5
 
 
 class Backbone(nn.Module):
     """Pixels from 0 to 1 in; features out, standardised within each row so that one recipe suits every kind."""
 
     kind: str
+    gives_maps: bool = False
+    """Pooling forgets where things are. If set, middle layers on a coarse grid follow the pooled features."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "rows size size channels"]) -> Float[Array, "rows features"]:
         mean, deviation = np.array([MEAN, DEVIATION], x.dtype)[:, None, None, None]
-        return nn.standardize(KINDS[self.kind](name="layers")((x - mean) / deviation))
+        pooled, maps = KINDS[self.kind](name="layers")((x - mean) / deviation)
+        grids = (jax.lax.collapse(_on_grid(nn.standardize(h)), 1) for h in maps if self.gives_maps)
+        return jnp.concatenate([nn.standardize(pooled), *grids], 1)
+
+
+def _on_grid(h: Float[Array, "rows side side channels"]) -> Float[Array, "rows grid grid channels"]:
+    """The mean over each square, with positions on a border shared by area."""
+    side = h.shape[1]
+    shares = np.eye(side, dtype=h.dtype).repeat(GRID, 0).reshape(GRID, side, side).mean(1)
+    return jnp.einsum("ia,jb,rabc->rijc", shares, shares, h)
+
+
+def with_details(details: dict[str, Any], x: Float[Array, "rows features"]) -> Float[Array, "rows fewer"]:
+    """A backbone's pooled features, and the principal components of its maps."""
+    pooled, maps = jnp.split(x, [x.shape[1] - len(details["kernel"])], 1)
+    return jnp.concatenate([pooled, maps @ details["kernel"] + details["bias"][None]], 1)
 
 
 def feature_count(kind: str) -> int:
@@ -82,28 +100,7 @@ def pretrained(name: str) -> dict[str, Any]:
     """The parameters of `Backbone`."""
     saved = _read(name, "model.safetensors", safetensors.numpy.load_file)
     pixels = jax.ShapeDtypeStruct((1, 56, 56, 3), np.float32)
-    shapes = jax.eval_shape(lambda x: Backbone(kind_of(name)).init(jax.random.key(0), x), pixels)["params"]
-
-    def take(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> np.ndarray:
-        return np.ascontiguousarray(
-            _converted(saved, *(part.key for part in path[1:])).reshape(wanted.shape), np.float32
-        )
-
     try:
-        return jax.tree.map_with_path(take, shapes)
+        return {"layers": weights.converted(KINDS[kind_of(name)](), pixels, saved)}
     except (KeyError, ValueError) as error:
         raise UserError(f"The weights of encoder.backbone={name} do not fit its config.json: {error}") from error
-
-
-def _converted(saved: dict[str, np.ndarray], layer: str, part: str = "") -> np.ndarray:
-    """One parameter, from PyTorch's names and axes."""
-    if not part:
-        return saved[layer]
-    weight = saved[f"{layer}.weight"]
-    if part == "kernel":
-        return weight.transpose(*range(2, weight.ndim), 1, 0)
-    bias = saved[f"{layer}.bias"]
-    if f"{layer}.running_var" in saved:
-        weight = weight / np.sqrt(saved[f"{layer}.running_var"] + BATCH_NORM_EPSILON)
-        bias = bias - weight * saved[f"{layer}.running_mean"]
-    return weight if part == "scale" else bias

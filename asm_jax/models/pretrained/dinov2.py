@@ -7,8 +7,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from asm_jax.models.layers import dense, to_patches
+from asm_jax.models.pretrained.transformer import attention, feed_forward
 
 PATCH, WIDTH, HEADS, LAYERS, TRAINED_GRID = 14, 384, 6, 12, 37
+DETAILED_LAYER = 4
 
 
 def cubic_weights(new: int, old: int) -> Float[np.ndarray, "new old"]:
@@ -26,12 +28,15 @@ class Dinov2(nn.Module):
     features = WIDTH
 
     @nn.compact
-    def __call__(self, x: Float[Array, "rows size size channels"]) -> Float[Array, "rows features"]:
-        h = self._tokens(x)
+    def __call__(self, x: Float[Array, "rows size size channels"]) -> tuple[Float[Array, "rows features"], list[Array]]:
+        """The pooled features, and maps from the middle of the network."""
+        h, side = self._tokens(x), x.shape[1] // PATCH
         for layer in range(LAYERS):
+            if layer == DETAILED_LAYER:
+                patches = h[:, 1:].reshape(-1, side, side, WIDTH)
             # Only the class token is read in the end, so the last layer updates no other.
             h = self._layer(h, f"encoder.layer.{layer}", 1 if layer == LAYERS - 1 else h.shape[1])
-        return nn.LayerNorm(name="layernorm")(h[:, 0])
+        return nn.LayerNorm(name="layernorm")(h[:, 0]), [patches]
 
     def _tokens(self, x: Float[Array, "rows size size channels"]) -> Float[Array, "rows tokens features"]:
         patches = dense(WIDTH, "embeddings.patch_embeddings.projection")(to_patches(x, PATCH))
@@ -51,11 +56,9 @@ class Dinov2(nn.Module):
             )
 
         normed = nn.LayerNorm(name=f"{name}.norm1")(h)
-        query, key, value = (
-            dense(WIDTH, f"{name}.attention.attention.{role}")(tokens).reshape(*tokens.shape[:2], HEADS, -1)
-            for role, tokens in (("query", normed[:, :kept]), ("key", normed), ("value", normed))
+        attended = attention(
+            normed[:, :kept], normed, HEADS, f"{name}.attention.attention", f"{name}.attention.output.dense"
         )
-        attended = jax.lax.collapse(nn.dot_product_attention(query, key, value), 2)
-        h = h[:, :kept] + scaled(dense(WIDTH, f"{name}.attention.output.dense")(attended), 1)
-        hidden = dense(4 * WIDTH, f"{name}.mlp.fc1")(nn.LayerNorm(name=f"{name}.norm2")(h))
-        return h + scaled(dense(WIDTH, f"{name}.mlp.fc2")(nn.gelu(hidden, approximate=False)), 2)
+        h = h[:, :kept] + scaled(attended, 1)
+        normed = nn.LayerNorm(name=f"{name}.norm2")(h)
+        return h + scaled(feed_forward(normed, 4 * WIDTH, f"{name}.mlp.fc1", f"{name}.mlp.fc2"), 2)

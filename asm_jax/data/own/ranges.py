@@ -1,0 +1,61 @@
+"""Cut a continuous attribute, such as age, into ranges."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from asm_jax.data.files.table import from_values, table_of
+from asm_jax.data.kinds import identifiers, numbers
+from asm_jax.data.own.labels import Labels
+from asm_jax.errors import UserError
+
+RANGES = 4
+
+
+def _numbers(labels: Labels) -> numbers.Values:
+    """Of each distinct value."""
+    return numbers.read(table_of({labels.name: from_values(labels.values)}, labels.source), labels.name).values
+
+
+def is_continuous(labels: Labels, edges: str = "") -> bool:
+    """With edges given, any numbers are."""
+    few = len(labels.counts()) <= numbers.FEW_VALUES
+    if (few and not edges) or not numbers.recognises([from_values(labels.values)]):
+        return False
+    return bool(edges) or not identifiers.is_code(labels.name, _numbers(labels))
+
+
+@dataclass(frozen=True)
+class Ranges:
+    edges: tuple[float, ...]
+    """Each belongs to the range above it."""
+
+    @classmethod
+    def of(cls, labels: Labels, edges: Sequence[str] = ()) -> Self:
+        """At the given edges, or else with about equal numbers of rows."""
+        if edges:
+            try:
+                return cls(tuple(sorted(set(map(float, edges)))))
+            except ValueError as error:
+                raise UserError(f"data.attribute_edges must be numbers, such as 30,50: {error}.") from error
+        values = _numbers(labels)[labels.positions]
+        values = values[~np.isnan(values)]
+        quantiles = np.quantile(values, np.arange(1, RANGES) / RANGES, method="higher")
+        # If most rows have the lowest value, as with 0, it is a range of its own.
+        edges_above = np.maximum(quantiles, values[values > values.min()].min())
+        digits = max(0, 1 - int(np.floor(np.log10(np.diff(np.unique([values.min(), *edges_above])).min()))))
+        return cls(tuple(np.unique(edges_above.round(digits)).tolist()))
+
+    @property
+    def names(self) -> list[str]:
+        edges = [f"{edge:.12g}" for edge in self.edges]
+        between = (f"{low} to under {high}" for low, high in itertools.pairwise(edges))
+        return [f"under {edges[0]}", *between, f"{edges[-1]} or more"]
+
+    def cut(self, labels: Labels) -> Labels:
+        values = _numbers(labels)
+        ranges = np.where(np.isnan(values), len(self.names), np.searchsorted(self.edges, values, side="right"))
+        return replace(labels, values=[*self.names, None], positions=ranges[labels.positions], ordered=True)

@@ -1,0 +1,67 @@
+"""The inputs that releases up to 0.2 made of a user's table. An unfinished run's checkpoints fit no others."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+from ml_collections import ConfigDict
+
+from asm_jax.data.files.table import Table, is_text
+from asm_jax.data.kinds import numbers, numerals
+from asm_jax.data.kinds.categories import CategoryColumn
+from asm_jax.data.kinds.numbers import NumberColumn
+from asm_jax.data.kinds.tables import TableEncoding
+from asm_jax.data.names import listed, name_key
+from asm_jax.data.own.tables import read_set
+
+ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)")
+
+
+def encoding(data: ConfigDict) -> TableEncoding:
+    others = [data.label, *listed(data.attribute)]
+    labelled = read_set(data, "labelled", others)
+    tables = labelled, read_set(data, "deployment", labelled.names)
+    excluded = {"", *map(name_key, (*others, data.id, *listed(data.ignore)))}
+    forced = {name_key(name): key == "numeric" for key in ("numeric", "categorical") for name in listed(data[key])}
+    found: list[NumberColumn] = []
+    categories = []
+    for name in sorted((name for name in labelled.names if name_key(name) not in excluded), key=name_key):
+        stated = name_key(name) in forced
+        if forced.get(name_key(name), _held_numbers(labelled[name])):
+            if stated or not _skipped(name, numbers.read(labelled, name).values):
+                found.append(_number(name, np.concatenate([numbers.read(table, name).values for table in tables])))
+        elif stated or 1 < len(_counts(labelled, name)) <= max(len(labelled) / 2, 20):
+            counts = _counts(tables[0], name) + _counts(tables[1], name)
+            categories.append(CategoryColumn(name, tuple(sorted(counts, key=lambda key: (-counts[key], key))[:200])))
+    return TableEncoding(tuple(found), tuple(categories))
+
+
+def _held_numbers(column: pa.Array) -> bool:
+    if not is_text(column):
+        return numbers.is_typed(column) and column.type != pa.bool_()
+    cells = numerals.filled(column.unique()).drop_null().to_pylist()
+    return all(re.match(numerals.PLAIN, cell.replace(",", ".")) for cell in cells)
+
+
+def _skipped(name: str, values: numbers.Values) -> bool:
+    count = len(np.unique(values))
+    distinct = count == len(values) > 20 and (values == np.round(values)).all()
+    like_id = distinct and (ID_NAME.fullmatch(name) or (np.diff(values) > 0).all() or np.ptp(values) < 10 * count)
+    return count == 1 or bool(like_id)
+
+
+def _number(name: str, values: numbers.Values) -> NumberColumn:
+    filled = values[~np.isnan(values)]
+    low, median, high = np.quantile(filled, [0.1, 0.5, 0.9]) if len(filled) else (0, 0, 1)
+    return NumberColumn(name, float(median), float((high - low) / 2.56 or filled.std() or 1), len(filled) < len(values))
+
+
+def _counts(table: Table, name: str) -> Counter[str]:
+    values, positions = table.distinct(name)
+    counts: Counter[str] = Counter()
+    for value, count in zip(values, np.bincount(positions).tolist(), strict=True):
+        key = "" if value is None or value != value else name_key(str(value))
+        key = key.removesuffix(".") or key
+        counts["".join(whole.groups()) if (whole := re.fullmatch(r"(-?)0*(\d+)(?:[.,]0{1,2})?", key)) else key] += count
+    return counts
