@@ -1,13 +1,12 @@
 """Run a study over seeds, and write its CSV, Markdown table and box plot. Finished runs are skipped.
 
-python -m benchmarks.study headline [--seeds 3] [--only 'cmnist.*/asm']
+python -m benchmarks.study headline [--seeds 3] [--only 'cmnist.*/asm'] [--publish]
 """
 
 import argparse
 import itertools
 import json
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,11 @@ import pandas as pd
 
 from asm_jax.command import keep_compiled_code
 from asm_jax.workdir.folder import write_json
+from benchmarks import results
 from benchmarks.measure import changes, measure, resolved
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.shared_stages import Memory
-from benchmarks.studies import PUBLISHED, STUDIES, Study
+from benchmarks.studies import STUDIES, Study
 
 PHOTOGRAPHS = ("celeba", "pacs")
 PLOTS_ACROSS = 3
@@ -30,6 +30,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, help="how many; by default, the study's own number")
     parser.add_argument("--only", type=_pattern, default="", help="a regular expression for scenario/variant")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument("--publish", action="store_true", help="put the summary in benchmarks/results/")
     flags = parser.parse_args(arguments)
     keep_compiled_code()
     study, records = STUDIES[flags.study], []
@@ -49,7 +50,9 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("no run matches --only")
     runs, stem = pd.DataFrame(records), flags.out / flags.study
     runs.to_csv(stem.with_suffix(".csv"), index=False)
-    stem.with_suffix(".md").write_text(table := markdown(study, runs))
+    stem.with_suffix(".md").write_text(table := results.markdown(summary := results.summary(study, runs)))
+    if flags.publish:
+        results.publish(flags.study, study, summary)
     box_plots(study, runs[runs.error == ""], stem.with_suffix(".png"))
     print(table)
 
@@ -82,40 +85,6 @@ def _run(
     except Exception as error:  # one failure must not cost the rest of the study
         record = {"error": repr(error)}
     return record, True
-
-
-def markdown(study: Study, runs: pd.DataFrame) -> str:
-    first, *others = study.columns
-    rows = []
-    for scenario, variant in itertools.product(study.scenarios, study.variants):
-        chosen = runs[(runs.scenario == scenario) & (runs.variant == variant)]
-        good = chosen[chosen.error == ""]
-        if chosen.empty:
-            continue
-        failed = f", {len(chosen) - len(good)} failed" if len(good) < len(chosen) else ""
-        row: dict[str, Any] = {"scenario": scenario, "variant": variant, "seeds": f"{len(good)}{failed}"}
-        if len(good):
-            row["variant"] += " (oracle)" if good.oracle.any() else ""
-            spread = f" ± {good[first].std():.3f}" if len(good) > 1 else ""
-            row |= {first: f"{good[first].mean():.3f}{spread}", "worst seed": f"{good[first].min():.3f}"}
-            row["published"] = _mean(pd.Series([PUBLISHED.get(scenario, {}).get(variant)] * (first == "robust")))
-            row |= {name: (_tally if name == "failed_checks" else _mean)(good[name]) for name in others}
-            row["seconds"] = f"{good.seconds.mean():.0f}"
-        rows.append(row)
-    table = pd.DataFrame(rows).fillna("")
-    table = table.loc[:, (table != "").any()]
-    lines = [[name.replace("_", " ") for name in table.columns], ["---"] * table.shape[1], *table.to_numpy()]
-    cropped = any(row.get("published") and row["scenario"].startswith("celeba") for row in rows)
-    note = "\nOur CelebA is a crop of the mouth; the published figures are for whole faces.\n" * cropped
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + note
-
-
-def _mean(values: pd.Series) -> str:
-    return "" if values.isna().all() else f"{values.astype(float).mean():.3f}"
-
-
-def _tally(checks: pd.Series) -> str:
-    return ", ".join(f"{name} ({count})" for name, count in Counter(" ".join(checks).split()).items())
 
 
 def box_plots(study: Study, runs: pd.DataFrame, path: Path) -> None:

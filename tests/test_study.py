@@ -17,10 +17,12 @@ def test_a_study_shows_failures_and_skips_finished_runs(generated_data, monkeypa
     monkeypatch.setenv("ASM_JAX_DATA", str(generated_data))
     variants = {"linear": LINEAR_ORACLE, "broken": {"steps": 0}}
     monkeypatch.setitem(STUDIES, "small", Study(("acs_employed_by_sex",), variants, ("group_mean",)))
-    study.main(["small", "--seeds=2", "--out=."])
-    table = Path("small.md").read_text()
-    assert "| linear (oracle) | 2 | 0." in table
-    assert "| broken | 0, 2 failed |" in table
+    monkeypatch.setattr(study.results, "FOLDER", Path("published"))
+    Path("published").mkdir()
+    study.main(["small", "--seeds=2", "--out=.", "--publish"])
+    assert "| linear | True | 2 | 0." in Path("small.md").read_text()
+    published = study.results.read("small").set_index("variant")
+    assert (published.seeds.to_dict(), published.failed_runs["broken"]) == ({"linear": 2, "broken": 0}, 2)
     assert len(pd.read_csv("small.csv")) == 4
     assert Path("small.png").read_bytes().startswith(b"\x89PNG")
     capsys.readouterr()
