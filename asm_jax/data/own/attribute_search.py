@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +21,8 @@ ROWS = 20_000
 MOST_VALUES = 100
 EXPECTED_ROWS = 5
 """The other columns must suggest this many deployment rows of a group that has no labels."""
-STANDARD_ERRORS = 3.0
+FALSE_ALARMS = 0.02
+"""The chance of naming a column by luck, shared among all that are searched."""
 SHOWN = 3
 
 
@@ -83,7 +85,7 @@ def _candidates(
         first, second = (member.T @ chance / len(chance) for member, chance in pairs)
         variance = sum((member**2).T @ chance**2 / len(chance) ** 2 for member, chance in pairs)
         excess = second - first
-        sure = excess > STANDARD_ERRORS * np.sqrt(variance) * recorded
+        sure = excess > NormalDist().inv_cdf(1 - FALSE_ALARMS / len(names)) * np.sqrt(variance) * recorded
         if (missing := (counts == 0) & sure & (second * len(x[1]) >= EXPECTED_ROWS)).any():
             totals = [np.bincount(code[code >= 0], minlength=len(values)) for code in codes]
             groups = [
