@@ -6,7 +6,7 @@ docs/settings.md says what each key means.
 import copy
 import runpy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -212,6 +212,8 @@ class ConfigFile:
     """What it takes from this release: the shipped config that it is, or the presets that it lists."""
     own: Settings
     """What a user's file sets beyond that."""
+    shipped: Settings = field(default_factory=dict)
+    """What a shipped one does."""
 
 
 def load(name: str) -> ConfigDict:
@@ -231,13 +233,17 @@ def read(name: str) -> ConfigFile:
     if get_config is None:
         raise UserError(f"{path} defines no get_config.")
     config = (get_config(variant) if variant else get_config()).lock()
+    basis, own = _origins(get_config, variant, flattened(config))
     if path.parent.samefile(shipped):
-        return ConfigFile(config, (f"{path.stem}:{variant}".rstrip(":"),), {})
-    settings = flattened(config)
+        return ConfigFile(config, (f"{path.stem}:{variant}".rstrip(":"),), {}, own)
+    return ConfigFile(config, basis, own)
+
+
+def _origins(get_config: Any, variant: str, settings: Settings) -> tuple[tuple[str, ...], Settings]:
+    """The presets that a file lists, and what it sets itself."""
     if not isinstance(get_config, Recipe):
         usual = flattened(defaults())
-        return ConfigFile(config, (), {key: value for key, value in settings.items() if value != usual.get(key)})
+        return (), {key: value for key, value in settings.items() if value != usual.get(key)}
     changes, presets = get_config.changes(variant), {id(preset): name for name, preset in PRESETS.items()}
     basis = tuple(presets[id(change)] for change in changes if id(change) in presets)
-    own = [key for change in changes if id(change) not in presets for key in flattened(change)]
-    return ConfigFile(config, basis, {key: settings[key] for key in own})
+    return basis, {key: settings[key] for change in changes if id(change) not in presets for key in flattened(change)}

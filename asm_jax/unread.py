@@ -34,7 +34,9 @@ def _of_others(config: ConfigDict) -> Iterator[tuple[str, Iterable[str]]]:
     """The keys of the methods, schemes and sources that were not chosen."""
     method, data = METHODS[config.method], config.data
     read = _read_by([method, SCHEMES[method.scheme(config)]], config)
-    if not method.balancing:
+    if method.balancing:  # any baseline learns from hidden labels if it is given them
+        read.add("hidden_labels")
+    else:
         yield f"with balancing={config.balancing}", _read_by(SCHEMES.values(), config) - read
     yield f"with method={config.method}", _read_by([*METHODS.values(), *SCHEMES.values()], config) - read
     if not callable(data.source):

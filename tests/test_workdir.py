@@ -91,8 +91,7 @@ def test_a_directory_with_someone_elses_files_is_refused(tmp_path, capsys):
     assert Path("metrics.json").read_text() == "mine"
 
 
-def test_a_directory_that_another_run_holds_is_refused(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(locks, "LEASE_SECONDS", 1.0)
+def test_a_directory_that_another_run_holds_is_refused(tmp_path, capsys):
     Path("w").mkdir()
     with locks.locked(Path("w/.lock"), wait=False):
         assert "Another run is using w" in refusal(capsys, "table", "w", table_settings(tmp_path) | ERM)
@@ -103,3 +102,46 @@ def test_a_directory_that_another_run_holds_is_refused(tmp_path, monkeypatch, ca
 def test_a_url_is_no_work_directory(url, capsys):
     assert "not a URL" in refusal(capsys, "digits", url, {})
     assert not list(Path().iterdir())
+
+
+MINE = """
+import flax.linen as nn
+from asm_jax.config import TABLES, recipe
+
+class Encoder(nn.Module):
+    gain: float = 1.0
+
+    @nn.compact
+    def __call__(self, x):
+        return self.gain * nn.relu(nn.Dense(8)(x))
+
+get_config = recipe(TABLES, {"data": {"source": "table"}, "steps": 50, "encoder": {"module": Encoder()}})
+"""
+
+
+def test_a_command_resumes_its_own_run_unless_the_encoders_code_has_changed(tmp_path, capsys):
+    Path("mine.py").write_text(MINE)
+    settings = table_settings(tmp_path) | {"method": "self_training", "report.baseline": 0}
+    steps = sum(stage["steps"] for stage in run("mine.py", "w", settings)["selection"])
+    Path("mine.py").write_text(MINE.replace("= 1.0", "= 1.0  # a remark"))
+    assert run("mine.py", "w", settings)["resumed_from_step"] == steps
+    for old, new in (("= 1.0", "= -1.0"), ("relu", "tanh")):
+        Path("mine.py").write_text(MINE.replace(old, new))
+        assert "encoder.module was" in refusal(capsys, "mine.py", "w", settings)
+
+
+def test_a_key_that_came_later_had_its_default(tmp_path, capsys):
+    settings = table_settings(tmp_path) | ERM
+    run("table", "w", settings)
+    record = json.loads(Path("w/run.json").read_text())
+    del record["config"]["held_out"]
+    Path("w/run.json").write_text(json.dumps(record))
+    assert "held_out was 0.1 and is 0.3" in refusal(capsys, "table", "w", settings | {"held_out": 0.3})
+
+
+def test_an_edit_to_a_shipped_config_begins_a_new_run(tmp_path, monkeypatch):
+    settings = table_settings(tmp_path) | ERM
+    assert in_runs("table", settings) == 1
+    edited = config.recipe(config.TABLES, {"data": {"source": "table"}, "held_out": 0.2})
+    monkeypatch.setattr(config.runpy, "run_path", lambda _: {"get_config": edited})
+    assert in_runs("table", settings) == 2

@@ -46,7 +46,8 @@ def read(folder: Path, command: Command) -> Record | None:
             record = format_1.record(saved, folder, command)
         else:
             encoding = encodings.from_json(saved["encoding"])
-            record = Record(tuple(saved["basis"]), saved["chosen"], flattened(saved["config"]), encoding, saved["data"])
+            basis, settings = tuple(saved["basis"]), flattened(saved["config"])
+            record = Record(basis, saved["chosen"], settings, encoding, saved["data"], tuple(saved["edition"]))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{folder} holds files that a run would overwrite. Choose another --workdir.") from error
     if record is None:
@@ -82,6 +83,7 @@ def _write(folder: Path, record: Record, oracle: bool) -> None:
         "oracle": oracle,
         "basis": record.basis,
         "chosen": record.chosen,
+        "edition": record.edition,
         "config": config,
         "data": record.data,
         "encoding": encodings.to_json(record.encoding),

@@ -11,7 +11,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from asm_jax import experiment, validation
-from asm_jax.config import flattened
+from asm_jax.config import defaults, flattened
 from asm_jax.data import encoding as encodings
 from asm_jax.data.sets import Dataset
 from asm_jax.errors import UserError
@@ -38,9 +38,7 @@ class Plan:
 def plan(command: Command, folder: Path | None) -> Plan:
     """Nothing is written. Without a folder, the same command on the same data finds the same one under ``runs``."""
     if folder and re.match(r"[A-Za-z][\w+.-]+:/", folder.as_posix()):
-        raise UserError(
-            "--workdir must be a path on a mounted file system, not a URL. Mount the bucket, and give its path."
-        )
+        raise UserError("--workdir must be a path, not a URL: checkpoints need a file system that renames atomically.")
     if folder:
         earlier = read(folder, command)
         return _resumed(command, folder, earlier) if earlier else _new(command, folder)
@@ -61,7 +59,9 @@ def _begun_by(command: Command) -> Iterator[tuple[Path, Record]]:
         except UserError:
             continue
         same = record and (record.basis, record.chosen) == (command.file.basis, chosen)
-        if record and same and all(record.settings.get(key) == settings[key] for key in LOCATIONS):
+        # Within one release, a change to a file in configs/ is the user's, and asks for a new run.
+        edited = record and record.edition[0] == command.edition[0] and record.edition != command.edition
+        if record and same and not edited and all(record.settings.get(key) == settings[key] for key in LOCATIONS):
             yield path.parent, record
 
 
@@ -71,8 +71,12 @@ def _new(command: Command, folder: Path | None) -> Plan:
     validation.check_fits_data(config, dataset, command.overrides)
     oracle, encoding = experiment.hidden_labels(config, dataset) is not None, dataset.problem.encoding
     settings = described(flattened(config))
-    record = Record(command.file.basis, command.chosen, settings, encoding, fingerprint(dataset, config, oracle))
-    identity = json.dumps([record.basis, record.chosen, record.data, encodings.to_json(encoding)], sort_keys=True)
+    record = Record(
+        command.file.basis, command.chosen, settings, encoding, fingerprint(dataset, config, oracle), command.edition
+    )
+    identity = json.dumps(
+        [record.basis, record.chosen, record.edition[1], record.data, encodings.to_json(encoding)], sort_keys=True
+    )
     digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
     name = f"{settings['data.source']}-{config.method}{'-oracle' * oracle}-{digest}"
     return Plan(folder or RUNS / name, config, dataset, record)
@@ -88,23 +92,24 @@ def _resumed(command: Command, folder: Path, earlier: Record) -> Plan:
     if earlier.data != (fingerprint(dataset, config, oracle, format_1.preamble(dataset.problem)) if old else data):
         raise UserError(f"The input data has changed since the run in {folder} began. {ADVICE}")
     settings = earlier.settings | described(flattened(config))
-    record = Record(earlier.basis, earlier.chosen, settings, dataset.problem.encoding, data)
+    record = Record(earlier.basis, earlier.chosen, settings, dataset.problem.encoding, data, earlier.edition)
     return Plan(folder, config, dataset, record, earlier, _kept(command, config))
 
 
 def _stored_config(command: Command, folder: Path, earlier: Record) -> ConfigDict:
-    """A key that the record lacks has today's default."""
+    """A key that the record lacks came with a later release, so the run had its default."""
     config, now = command.file.config.copy_and_resolve_references(), command.settings
-    stored = {key: tuple(value) if isinstance(value, list) else value for key, value in earlier.settings.items()}
+    then = described(flattened(defaults())) | earlier.settings
+    stored = {key: tuple(value) if isinstance(value, list) else value for key, value in then.items()}
     config.update_from_flattened_dict(
         {key: value if key in (*FREE_TO_CHANGE, *CODE) else stored.get(key, value) for key, value in now.items()}
     )
-    config = validation.checked(config, ())
     ignored = unread(config, earlier.encoding)
+    # What the user wrote may have been resolved to something else, as "auto" is.
     clashes = [
-        f"{key} was {earlier.settings[key]!r} and is {value!r}"
+        f"{key} was {then[key]!r} and is {value!r}"
         for key, value in command.chosen.items()
-        if key not in ignored and earlier.settings.get(key, value) != value
+        if key not in ignored and value not in (then.get(key, value), earlier.chosen.get(key, then.get(key)))
     ]
     if earlier.basis != command.file.basis:
         clashes.insert(0, f"it began from {' and '.join(earlier.basis) or 'a file without presets'}")

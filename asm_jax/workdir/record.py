@@ -1,9 +1,19 @@
-"""What a command asks for, and what ``run.json`` remembers of it."""
+"""What a command asks for, and what ``run.json`` remembers of it.
 
+A run's settings have two origins. Its *basis* is what it takes from the release: a shipped config, or the presets
+that a file lists. What the user has set beyond that is *chosen*. A later release may change the first, so only the
+second can clash with a work directory.
+"""
+
+import ast
 import dataclasses
+import functools
 import hashlib
+import inspect
 import json
 from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -37,16 +47,23 @@ class Command:
         code = {key: self.settings[key] for key in CODE}
         return binding(described(self.file.own | self.overrides | code))
 
+    @property
+    def edition(self) -> tuple[str, str]:
+        """The release, and a hash of what its shipped config sets."""
+        return version("asm-jax"), _hash(json.dumps(binding(described(self.file.shipped)), sort_keys=True))
+
 
 @dataclass(frozen=True)
 class Record:
+    """``basis``, ``chosen`` and ``edition`` are those of the command that began the run."""
+
     basis: tuple[str, ...]
     chosen: Settings
-    """These two are those of the command that began the run."""
     settings: Settings
     encoding: Encoding | None
     data: str
     """The fingerprint."""
+    edition: tuple[str, str] = ("", "")
     format_version: int = FORMAT_VERSION
 
 
@@ -59,12 +76,28 @@ def described(settings: Settings) -> Settings:
     return json.loads(json.dumps(settings, default=_description))
 
 
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
 def _description(code: Any) -> str:
+    """Old weights must not run through a changed encoder, so its fields and its file's code are all in this."""
+    if isinstance(code, functools.partial):
+        return f"partial{described({'of': code.func, 'with': code.args, **code.keywords})}"
     if not isinstance(code, nn.Module):
         return getattr(code, "__name__", type(code).__name__)
-    fields = [field for field in dataclasses.fields(code) if field.name not in ("parent", "name")]
-    values = described({f.name: getattr(code, f.name) for f in fields if getattr(code, f.name) is not f.default})
-    return f"{type(code).__name__}({', '.join(f'{name}={value}' for name, value in values.items())})"
+    fields = {field.name: getattr(code, field.name) for field in dataclasses.fields(code)}
+    values = described({name: value for name, value in fields.items() if name not in ("parent", "name")})
+    return f"{type(code).__name__}({', '.join(f'{name}={value}' for name, value in values.items())}){_source(code)}"
+
+
+def _source(module: nn.Module) -> str:
+    """A hash of the user's file that defines it, but for comments and the config's recipe."""
+    path = Path(inspect.unwrap(type(module).__call__).__code__.co_filename)
+    if type(module).__module__.startswith("flax.") or not path.is_file():
+        return ""
+    statements = map(ast.unparse, ast.parse(path.read_bytes()).body)
+    return f" #{_hash(''.join(code for code in statements if 'get_config' not in code))}"
 
 
 def fingerprint(dataset: Dataset, config: ConfigDict, oracle: bool, preamble: str | None = None) -> str:
