@@ -23,12 +23,14 @@ from asm_jax import config as configs
 from asm_jax import experiment, prediction, validation
 from asm_jax import final_estimator as final
 from asm_jax.balancing.scheme import teaches_classes
+from asm_jax.core.bags import Membership
 from asm_jax.data.files import pictures
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.files.table import Conventions, Table
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.own import arrays, sparse
+from asm_jax.data.sets import Problem
 from asm_jax.errors import UserError
 from asm_jax.evaluation import deployment_groups
 from asm_jax.methods import METHODS
@@ -159,14 +161,22 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
             self.deployment_groups_ = pa.concat_tables(deployment_groups.tables(membership, model.groups)).to_pandas()
             self.deployment_groups_.index = getattr(deployment, "axes", [self.deployment_groups_.index])[0]
             if self.final_estimator is not None:
-                tables, encoding = given.tables(config.data), cast(TableEncoding, dataset.problem.encoding)
-                self._columns = final.Columns.of(encoding, tables, named=isinstance(inputs, Table))
-                examples = final.examples(fitted.problem, membership, balanced=self.rates == "balanced")
-                self.final_estimator_ = final.fit(self.final_estimator, self._columns, examples, self.classes_)
+                self._fit_final(given.tables(config.data), fitted.problem, membership, _has_names(X))
         for check in fitted.checks:
             if not check.passed:
                 warnings.warn(check.message, stacklevel=2)
         return self
+
+    def _fit_final(self, tables: list[Table], problem: Problem, membership: Membership, named: bool) -> None:
+        self._columns = columns = final.Columns.of(cast(TableEncoding, problem.encoding), tables, named)
+        frames = list(map(columns.frame, tables, (problem.labelled.rows.source, problem.deployment.rows.source)))
+        examples = final.examples(problem, membership, balanced=self.rates == "balanced")
+        self.final_estimator_ = final.fit(self.final_estimator, columns, frames, examples, self.classes_)
+
+    def _for_final(self, X: Any) -> Any:
+        encoded = self._encoded(X)
+        table = _table_of(self, _inputs(X, "X", self.model_.sparse_axes))
+        return self._columns.as_given(self._columns.frame(table, encoded))
 
     def _config(self, inputs: arrays.Inputs, overrides: dict[str, Any], bare_texts: bool) -> ConfigDict:
         if clash := {"seed", "method", "encoder.module", *COMMAND_SETTINGS} & set(overrides):
@@ -214,21 +224,23 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
 
     @available_if(lambda self: self.final_estimator is None or hasattr(self.final_estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
-        encoded = self._encoded(X)
         if hasattr(self, "final_estimator_"):
-            return self.final_estimator_.predict_proba(self._columns.frame(encoded))
+            return self.final_estimator_.predict_proba(self._for_final(X))
+        encoded = self._encoded(X)
         probabilities = self.model_.probabilities(encoded, self.rates).astype(float)
         return probabilities / probabilities.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
         if hasattr(self, "final_estimator_"):
-            return self.final_estimator_.predict(self._columns.frame(self._encoded(X)))
+            return self.final_estimator_.predict(self._for_final(X))
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         arrays.require_same_order(X, "X", y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
+        check_is_fitted(self)
+        labels = np.asarray(y).astype(str) if self.classes_.dtype.kind == "U" else y  # as intervals were in fit
+        return super().score(X, labels, sample_weight)
 
     def transform(self, X: Any) -> Float[np.ndarray, "rows z"]:
         """The representation z."""
@@ -277,11 +289,20 @@ def _images(estimator: SupportMatchingClassifier, encoding: ImageEncoding, input
     return pictures.fit_array(images, encoding), []
 
 
-def _table(estimator: SupportMatchingClassifier, encoding: TableEncoding, inputs: arrays.Inputs) -> Encoded:
-    settings, reader = estimator.settings or {}, prediction.reader(estimator.model_, encoding)
+def _has_names(X: Any) -> bool:
+    """As scikit-learn sees it: numbers are no names."""
+    return all(isinstance(name, str) for name in getattr(X, "columns", [0]))
+
+
+def _table_of(estimator: SupportMatchingClassifier, inputs: arrays.Inputs) -> Table:
+    settings = estimator.settings or {}
     conventions = Conventions(settings.get("data.decimal", ""), settings.get("data.day_first"))
-    table = arrays.as_table(inputs, "X", estimator.model_.input_columns)
-    encoded = reader.encode(replace(table, conventions=conventions))
+    return replace(arrays.as_table(inputs, "X", estimator.model_.input_columns), conventions=conventions)
+
+
+def _table(estimator: SupportMatchingClassifier, encoding: TableEncoding, inputs: arrays.Inputs) -> Encoded:
+    reader = prediction.reader(estimator.model_, encoding)
+    encoded = reader.encode(_table_of(estimator, inputs))
     reader.refuse_misfits(prediction.DEPENDS.format("accept"), estimator.accept)
     return encoded, reader.notices()
 

@@ -20,6 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from asm_jax.core.bags import Membership
 from asm_jax.data.files.table import Table
+from asm_jax.data.kinds import numbers
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.sets import Problem
 from asm_jax.errors import UserError
@@ -76,35 +77,37 @@ class Columns:
             seen[column.name] += 1
         return names
 
-    def frame(self, encoded: Float[np.ndarray, "rows inputs"]) -> Any:
+    def frame(self, table: Table, encoded: Float[np.ndarray, "rows inputs"]) -> pd.DataFrame:
         """Columns that are no input stay in their places, blank."""
-        encoding, inputs = self.encoding, iter(encoded.T)
-        found: dict[str, Any] = dict.fromkeys(self.names, np.full(len(encoded), np.nan))
-        found |= {name: one.unscaled(next(inputs)) for name, one in zip(self.numbers, encoding.numbers, strict=True)}
-        for column in encoding.categoricals:
-            found[column.name] = pd.Series(self.spellings[column.name][next(inputs).astype(int)], dtype=object)
-        for name, number in zip(self.numbers, encoding.numbers, strict=True):
-            if number.has_blanks:
-                found[name] = np.where(next(inputs), np.nan, found[name])
-        frame = pd.DataFrame(found)
+        found: dict[str, Any] = dict.fromkeys(self.names, np.full(len(table), np.nan))
+        inputs = iter(encoded.T)
+        for name, column, scaled in zip(self.numbers, self.encoding.numbers, inputs, strict=False):
+            read = not column.part and name in table
+            found[name] = numbers.read(table, name, column).values if read else column.unscaled(scaled)
+        for category, codes in zip(self.encoding.categoricals, inputs, strict=False):
+            found[category.name] = pd.Series(self.spellings[category.name][codes.astype(int)], dtype=object)
+        return pd.DataFrame(found)
+
+    def as_given(self, frame: pd.DataFrame) -> Any:
         return frame if self.named else frame.to_numpy()
 
     def preparation(self, estimator: Any) -> ColumnTransformer:
         order = list(dict.fromkeys([*self.names, *self.numbers]))
-        numbers, categories = (
+        quantities, categories = (
             names if self.named else [order.index(name) for name in names]
             for names in (self.numbers, list(self.spellings))
         )
         blanks = [] if get_tags(estimator).input_tags.allow_nan else [SimpleImputer(add_indicator=True)]
         steps = [
-            ("numbers", make_pipeline(*blanks, StandardScaler()) if blanks else "passthrough", numbers),
+            ("numbers", make_pipeline(*blanks, StandardScaler()) if blanks else "passthrough", quantities),
             ("categories", OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
         ]
         return ColumnTransformer(steps)
 
 
 class Examples(NamedTuple):
-    rows: Float[np.ndarray, "rows inputs"]
+    positions: tuple[Int[np.ndarray, " labelled"], Int[np.ndarray, " deployment"]]
+    """In the two tables."""
     classes: Int[np.ndarray, " rows"]
     weights: Float[np.ndarray, " rows"]
 
@@ -125,16 +128,17 @@ def examples(problem: Problem, membership: Membership, balanced: bool) -> Exampl
     rows, classes = np.nonzero(by_class > NEGLIGIBLE * by_class.sum(1, keepdims=True))
 
     return Examples(
-        np.concatenate([labelled.rows[:], problem.deployment.rows.take(rows)]),
+        (labelled.rows.index, rows),
         np.concatenate([labelled.classes, classes]),
         np.concatenate([own * weights[0, members], by_class[rows, classes]]),
     )
 
 
-def fit(estimator: Any, columns: Columns, given: Examples, labels: np.ndarray) -> Pipeline:
+def fit(estimator: Any, columns: Columns, frames: list[pd.DataFrame], given: Examples, labels: np.ndarray) -> Pipeline:
     """A pipeline of the user's gets the columns as they are."""
     if not isinstance(estimator := clone(estimator), Pipeline):
         estimator = Pipeline([("columns", columns.preparation(estimator)), ("classifier", estimator)])
+    rows = pd.concat(map(pd.DataFrame.take, frames, given.positions), ignore_index=True)
     weights = {f"{_last_step(estimator)[0]}sample_weight": given.weights}
     with sklearn.config_context(enable_metadata_routing=False):
-        return estimator.fit(columns.frame(given.rows), labels[given.classes], **weights)
+        return estimator.fit(columns.as_given(rows), labels[given.classes], **weights)

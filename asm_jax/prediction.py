@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +17,14 @@ import pyarrow.csv
 from jaxtyping import Int
 
 from asm_jax.data.files import pictures, table_files
+from asm_jax.data.files.delimited import DELIMITERS
 from asm_jax.data.files.image_cache import CHUNK
 from asm_jax.data.files.storage import replace_file, replacing
 from asm_jax.data.files.table import UNSTATED, Conventions, Table
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.numerals import PLAIN
 from asm_jax.data.kinds.tables import TableEncoding
+from asm_jax.data.names import name_key
 from asm_jax.data.own.images import list_images
 from asm_jax.data.reading import Reader
 from asm_jax.errors import UserError
@@ -95,11 +98,12 @@ def _refuse_overwriting_data(output: Path, source: Path, inputs: list[str]) -> N
         return
     if source.exists() and output.samefile(source):
         raise UserError(f"The output would overwrite the input, {source}.")
-    try:
-        earlier = next(table_files.pieces(output, inputs))
-    except UserError:  # not a table
-        return
-    if earlier.names[0] != "prediction" and any(name in earlier for name in inputs):
+    with output.open(errors="replace") as file:
+        header, *rows = [line.lower() for line in itertools.islice(filter(str.strip, file), 3)] or [""]
+    table = any(mark in line for mark in DELIMITERS for line in (header, *rows)) or name_key(header) in map(
+        name_key, inputs
+    )
+    if rows and table and not re.match(r"\W*prediction\W+probability_", header):
         raise UserError(f"The output would overwrite {output}, which holds data and not predictions.")
 
 

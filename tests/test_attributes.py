@@ -38,7 +38,7 @@ def test_the_classes_of_rows_without_an_attribute_are_learnt():
 
 
 def aged(rows, seed):
-    return people(rows, seed).assign(age=np.random.default_rng(seed).integers(20, 80, rows)).drop(columns="sex")
+    return people(rows, seed).assign(age=np.random.default_rng(seed + 9).integers(20, 80, rows)).drop(columns="sex")
 
 
 @pytest.mark.parametrize(
@@ -51,12 +51,13 @@ def aged(rows, seed):
 )
 def test_a_continuous_attribute_is_cut_into_ranges_that_are_shown(edges, names):
     labelled = aged(6000, 0).assign(age=np.arange(6000) % 60 + 20)
-    dataset = load(labelled, aged(500, 1), aged(500, 2), attribute="age", attribute_edges=edges)
+    deployment = labelled.drop(columns="income")
+    dataset = load(labelled, deployment, aged(500, 2), attribute="age", attribute_edges=edges)
     assert dataset.problem.groups.attributes == names
     assert any(names[0] in notice and "cut into ranges" in notice for notice in dataset.notices) == (edges != "none")
     first = {"": 35, "30,100": 30, "none": 21}[edges]
     np.testing.assert_array_equal(dataset.test.attributes == 0, aged(500, 2).age < first)
-    np.testing.assert_array_equal(dataset.problem.deployment.attributes == 0, aged(500, 1).age < first)
+    np.testing.assert_array_equal(dataset.problem.deployment.attributes == 0, deployment.age < first)
 
 
 @pytest.mark.parametrize("recorded", [True, False])
@@ -95,3 +96,10 @@ def test_the_true_attribute_of_a_real_table_comes_first(real_data, name, label, 
     with pytest.raises(NoAttribute) as error:
         load(labelled, deployment, label=label, attribute="")
     assert error.value.likeliest == attribute
+
+
+def test_ranges_follow_the_deployment_set_and_can_be_of_dates():
+    young = aged(2000, 0).query("age < 38")
+    assert load(young, aged(2000, 1), young, attribute="age").problem.missing[-2:].all()
+    born = aged(2000, 0).assign(age=pd.date_range("2000-01-01", periods=2000))
+    assert load(born, born, born, attribute="age").problem.groups.attributes[0] == "under 2001-05-15"

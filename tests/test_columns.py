@@ -13,12 +13,15 @@ from asm_jax.data import columns, reading, sources
 from asm_jax.data.files import table_files
 from asm_jax.data.files.table import Conventions, from_frame
 from asm_jax.data.kinds import dates, numbers
+from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.errors import UserError
 
 ROWS = 400
 RNG = np.random.default_rng(0)
 AMOUNTS = RNG.normal(30_000, 5_000, ROWS).round(2)
 DISTINCT = RNG.choice(2 * ROWS, ROWS, replace=False) + 1000
+CLASSES = (np.arange(ROWS) + RNG.normal(0, 100, ROWS) > ROWS / 2).astype(int)
+RANKS = (CLASSES + RNG.standard_normal(ROWS)).argsort().argsort()
 DAYS = pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG.integers(900, size=ROWS), "D")
 
 
@@ -32,7 +35,7 @@ def inferred(values, name="x", deployment=None):
         for v in (values, values if deployment is None else deployment)
     ]
     encoding, notices = columns.infer_encoding(
-        [from_frame(one, "t") for one in sets], [name, "other"], columns.Stated()
+        [from_frame(one, "t") for one in sets], [name, "other"], columns.Stated(classes=CLASSES)
     )
     return encoding, next(line.partition(":")[0] for line in notices if f" {name}" in line)
 
@@ -44,9 +47,21 @@ def some_of(*values):
 @pytest.mark.parametrize(
     ("name", "values", "kind"),
     [
-        ("pay", DISTINCT, "Numbers"),
-        ("pay", np.sort(DISTINCT * 3), "Numbers"),
-        ("price_index", DISTINCT, "Numbers"),
+        ("pay", DISTINCT * 30, "Numbers"),
+        ("rank", RANKS, "Numbers"),
+        ("days", np.sort(DISTINCT), "Numbers"),
+        ("zip_median_income", (AMOUNTS * 10).round(), "Numbers"),
+        ("lines_of_code", (AMOUNTS**2 / 1000).round(), "Numbers"),
+        ("pay", [f"{amount:09.0f}" for amount in AMOUNTS], "Numbers"),
+        ("pay", ["00", *AMOUNTS[1:].astype(int).astype(str)], "Numbers"),
+        ("hour", [f"{hour:02}" for hour in DISTINCT % 24], "Numbers"),
+        ("area", [f"{amount} sq ft" for amount in AMOUNTS], "Numbers"),
+        ("respondent", DISTINCT, "Left out"),
+        ("account", DISTINCT * 10**6 + 7, "Left out"),
+        ("branch", some_of("20-45-77", "40-11-18"), "Categories"),
+        ("codes", some_of("01", "001", "010", "10"), "Categories"),
+        ("basket", some_of("[2, 7, 4]", "[1, 2, 3, 4]"), "Categories"),
+        ("joined", DAYS.strftime("%m/%Y"), "Dates"),
         ("education-num", DISTINCT % 16, "Numbers"),
         ("pay", [f"{amount} EUR" for amount in AMOUNTS], "Numbers"),
         ("pay", [f"${amount:,.2f}" for amount in AMOUNTS], "Numbers"),
@@ -55,7 +70,7 @@ def some_of(*values):
         ("customer_id", [*DISTINCT[:-2], DISTINCT[0], None], "Left out"),
         ("customerID", DISTINCT, "Left out"),
         ("__index_level_0__", np.arange(ROWS) % 100, "Left out"),
-        ("x0", np.arange(ROWS) * 9 // 8, "Left out"),
+        ("x0", np.arange(ROWS) * 19 // 18, "Left out"),
         ("contact", [f"+44 20 7946 {number}" for number in DISTINCT], "Left out"),
         ("contact", [f"555-123-{number}" for number in DISTINCT], "Left out"),
         ("contact", [f"+1415555{number}" for number in DISTINCT], "Left out"),
@@ -83,6 +98,7 @@ def test_a_column_is_taken_for_what_it_is(name, values, kind):
 
 def test_what_only_tells_the_sets_apart_is_left_out():
     assert inferred(DISTINCT * 7, deployment=DISTINCT * 7 + 10**6)[1] == "Left out"
+    assert inferred(2019 + DISTINCT % 2, deployment=np.full(ROWS, 2023))[1] == "Left out"
     encoding, _ = inferred(DAYS, deployment=DAYS + pd.Timedelta(days=1000))
     assert [column.part for column in encoding.numbers if column.name == "x"] == ["month", "day", "weekday"]
 
@@ -211,6 +227,10 @@ def test_a_doubtful_mark_follows_the_user_or_the_sizes_in_training():
         "31.01.24",
         "31-Jan-24",
         "31JAN2024",
+        "31JAN2024:00:00:00",
+        "31/Jan/2024:00:00:00 +0000",
+        "2024:01:31 00:00:00",
+        "Wed Jan 31 00:00:00 UTC 2024",
         "31st January 2024",
         "January 31, 2024",
         "Wed, 31 Jan 2024 00:00:00 GMT",
@@ -256,3 +276,22 @@ def test_day_and_month_are_asked_for_unless_a_cell_or_training_shows_them():
     assert reader.notices() == ["t: column 'x' is read with the day first, as in training."]
     with pytest.raises(UserError, match="only later rows show the month first"):
         reader.encode(from_frame(pd.DataFrame({"x": ["01/22/2021"], "other": 3e4}), "t"))
+
+
+@pytest.mark.parametrize("number", [45322, 1706659200, 1706659200000])
+def test_a_date_may_come_back_as_a_count_of_days_or_milliseconds(number):
+    assert dates.read_dates(table([number]), "x", near=1.6e9).seconds == 19753 * dates.DAY
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"), [((True, False), ("t", "f")), ((1, 0), ("Yes", "No")), (("yes", "no"), (True, False))]
+)
+def test_truth_values_are_the_same_in_any_words(trained, given):
+    encoding, _ = inferred(some_of(*trained))
+    tables = (from_frame(pd.DataFrame({"x": x, "other": 3e4}), "t") for x in (trained, given))
+    np.testing.assert_equal(*(reading.encode(one, encoding) for one in tables))
+
+
+def test_a_model_of_the_first_format_keeps_apart_what_it_learnt_apart():
+    column = CategoryColumn("x", ("true", "1", "?", "na", "2021-01-01t08:00:00"))
+    assert [column.code(value) for value in ("True", 1, "?", "NA", "2021-01-01T08:00:00")] == [0, 1, 2, 3, 4]

@@ -141,6 +141,7 @@ def test_any_bytes_are_read_or_refused_by_name(name, content):
         ('x,note\n1,ok\n2,"cut off\n3,ok\n4,ok', "line 3: a quote opens"),
         ('x,note\n1,ok\n2,"cut off\n3,ok\n4,5"\n5,ok', "line 3: a quote opens"),
         ('x,note\n1,"cut off\n2,ok\n3,"cut too\n4,ok', "line 2: a quote opens"),
+        ('x,note\n1,"cut\n2,ok\n-- page 2 --\n3,ok\n4,27"', "line 2: a quote opens"),
         ('x,"note\n1,ok\n2,ok', "line 1: a quote in the header"),
         ("x,note\n1,ok\n2\n3,ok", "line 3: the header has 2 cells, but this row has 1"),
         ("x,note\n1,ok\nx,note\n3,ok", "row 2 repeats the header"),
@@ -220,6 +221,7 @@ def test_an_output_replaces_only_its_own_kind_and_keeps_its_mode(model, capsys):
         assert (output.stat().st_size > 0, output.stat().st_mode & 0o777) == (True, 0o600)
     assert "six months newer" in capsys.readouterr().out
     assert '"jax": "0.' in Path("out.bin.json").read_text()
+    Path(other).write_text("id,y\n1,high\n2\n")
     weights = model[1] / "weights.safetensors"
     for flag, output in [("--serving", weights), ("--serving", Path(source)), (f"--input={source}", Path(other))]:
         before = output.read_bytes()

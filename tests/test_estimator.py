@@ -110,6 +110,8 @@ def test_rows_are_never_paired_against_their_index():
     shuffled = LABELLED.sample(frac=1, random_state=0)
     with pytest.raises(ValueError, match="X and y have the same index in different orders"):
         quick().fit(shuffled[INPUTS], LABELLED.income)
+    with pytest.raises(ValueError, match="X and y have the same index"):
+        quick().fit(LABELLED[INPUTS][1:], shuffled.income[:-1])
     with pytest.raises(ValueError, match="X and attribute have the same index"):
         quick().fit(shuffled[INPUTS], shuffled.income, attribute=LABELLED.sex)
     with pytest.raises(ValueError, match="X and y have the same index"):

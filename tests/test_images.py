@@ -121,6 +121,15 @@ def test_pixels_are_scaled_by_the_range_of_the_data_which_the_model_keeps(kind, 
             model.predict(images // white * 65535)
 
 
+@pytest.mark.parametrize("black", [29_800, -1000])
+def test_a_deep_range_need_not_begin_at_zero(black):
+    pattern = np.eye(16, dtype=np.int32)
+    Image.fromarray(black + 1600 * pattern).save("scan.tif")
+    read = {"scan.tif": Path("scan.tif").read_bytes()}.get
+    encoding, _ = pictures.ranged(ImageEncoding(16), pictures.file_peaks(["scan.tif"], read))
+    np.testing.assert_array_equal(decode_all(["scan.tif"], read, encoding)[0, ..., 0], 255 * pattern)
+
+
 @pytest.mark.parametrize("outer", ["train", "birds"])
 def test_a_folder_one_level_too_high_shows_its_layout(outer):
     settings = write_images(12)

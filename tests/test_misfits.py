@@ -19,7 +19,8 @@ def customers(rows, seed):
     high = table.income == "high"
     return table.assign(
         size=(170 + 4 * table["size"]).round(1),
-        gain=(rng.random(rows) < 0.2 + 0.4 * high) * rng.integers(1000, 20_000, rows),
+        gain=(rng.random(rows) < 0.1 + 0.6 * high) * rng.integers(1000, 20_000, rows),
+        margin=high + rng.standard_normal(rows),
         plan=np.where(high ^ (rng.random(rows) < 0.15), "gold", "basic"),
         joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=rows), "D"),
     ).drop(columns="sex")
@@ -42,6 +43,7 @@ def model():
         ("size", NEW["size"] * 10, "other units"),
         ("gain", NEW.gain / 1000, "other units"),
         ("plan", NEW.plan.str[0], "were not seen"),
+        ("margin", 0, "are 0"),
         ("plan", None, "are blank"),
     ],
 )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Int
 
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds import categories, dates, identifiers, numbers, text, vectors
@@ -32,11 +33,12 @@ class LeftOut(Exception):
 
 @dataclass(frozen=True)
 class Stated:
-    """The columns whose kind the user has given."""
+    """The columns whose kind the user has given, and the labelled rows' classes."""
 
     numeric: Collection[str] = ()
     categorical: Collection[str] = ()
     text: Collection[str] = ()
+    classes: Int[np.ndarray, " rows"] | None = None
 
 
 def infer_encoding(
@@ -113,8 +115,14 @@ def _infer(tables: Sequence[Table], name: str, stated: Stated) -> tuple[str, Seq
     if not forced:
         if len(np.unique(sets[0])) == 1:
             raise LeftOut("constant")
-        if identifiers.are_numbers(name, *sets):
+        if identifiers.are_numbers(name, sets[0], sets[1], stated.classes):
             raise LeftOut("like an ID")
+        # Like a year: of one size in both sets, and so in one unit, but with no value in common.
+        if (
+            identifiers.distance(*sets) == 1
+            and abs(np.nanmedian(sets[0]) - np.nanmedian(sets[1])) < abs(column.centre) / 10
+        ):
+            raise LeftOut("the sets cover different ranges")
         if identifiers.is_code(name, sets[0]):
             return "Categories", [_categories(tables, name)]
     return "Numbers", [column]
@@ -130,9 +138,10 @@ def _numbers(tables: Sequence[Table], name: str) -> tuple[NumberColumn, list[num
 def _dates(tables: Sequence[Table], name: str, forced: bool) -> list[NumberColumn]:
     shown = (order for table in tables if (order := dates.shown_order(table, name)) is not None)
     usual = next(shown, tables[0].conventions.day_first)
-    sets = [dates.read_dates(table, name, usual).seconds for table in tables]
+    labelled = dates.read_dates(tables[0], name, usual).seconds
+    sets = [labelled, dates.read_dates(tables[1], name, usual, float(np.nanmedian(labelled))).seconds]
     by_part = {part: [dates.PARTS[part](seconds) for seconds in sets] for part in dates.DATE_PARTS}
-    varying = [part for part, (labelled, _) in by_part.items() if len(np.unique(labelled[~np.isnan(labelled)])) > 1]
+    varying = [part for part, (own, _) in by_part.items() if len(np.unique(own[~np.isnan(own)])) > 1]
     parts = [part for part in varying if forced or identifiers.distance(*by_part[part]) < PERIODS_APART]
     if not parts:
         raise LeftOut("the sets cover different times" if varying else "constant")

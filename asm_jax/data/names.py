@@ -10,6 +10,8 @@ from decimal import Decimal
 NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "nat", "null", "?", "<na>", "\\n")
 """How programs and people write a blank, in lower case."""
 TRUTHS = {"true": "1", "false": "0"}
+YES_AND_NO = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
+"""Truth values too, where a column is known to hold those."""
 EXPONENT = re.compile(r"-?\d(\.\d+)?e[-+]\d\d?")
 WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 PADDED = re.compile(r"(-?)0*(\d+)(?:\.(\d*?)0*|,(\d\d??)0?)?")
@@ -40,6 +42,13 @@ def value_key(value: object) -> str:
     if match := PADDED.fullmatch(key):
         return f"{match[1]}{match[2]}.{match[3] or match[4] or ''}".removesuffix(".").removesuffix(".0")
     return key
+
+
+def first_format_key(value: object) -> str:
+    """How a model of format 1 spells its categories."""
+    key = "" if value is None or value != value else name_key(str(value))
+    key = key.removesuffix(".") or key
+    return "".join(whole.groups()) if (whole := re.fullmatch(r"(-?)0*(\d+)(?:[.,]0{1,2})?", key)) else key
 
 
 def rival_codes(values: Iterable[object]) -> list[str]:

@@ -3,9 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Bool, Float
 
 from asm_jax.data.columns import together
@@ -18,13 +19,17 @@ from asm_jax.data.names import some
 from asm_jax.errors import UserError
 
 BLANK = "are blank"
+ZERO = "are 0, as if blanks had been filled in"
+WORDLESS = "have no word in them"
 UNSEEN = "are blank or were not seen in training"
 OUTSIDE = "are outside the range seen in training, as if in other units"
 TINY = "are far smaller than in training, as if in other units"
 LATER = "are outside the period seen in training, and count as its nearest end"
 CUT = "are longer than the sentence encoder reads, so only their beginnings count"
-WHOLESALE = {BLANK: 0.9, UNSEEN: 0.9, OUTSIDE: 0.6, TINY: 0.6, LATER: math.inf, CUT: math.inf}
+WHOLESALE = {BLANK: 0.9, ZERO: 0.9, WORDLESS: 0.9, UNSEEN: 0.9, OUTSIDE: 0.6, TINY: 0.6, LATER: math.inf, CUT: math.inf}
 """Above this share, it is the column that is wrong and not some of its cells."""
+SELDOM_ZERO = 0.2
+"""Above this share, some group may well have nothing else."""
 USUAL_OUTLIERS, USUAL_TINY = 0.005, 0.05
 SURPRISING, DAMNING = 5.0, 14.0
 """In nats: a chance of one in 150, and of one in a million."""
@@ -82,6 +87,7 @@ class Reader:
     def encode(self, table: Table) -> Float[np.ndarray, "rows inputs"]:
         self._origin = table.origin
         self._notices |= dict.fromkeys(table.notices)
+        table = self._with_omitted(table) if table.omits_blanks else table
         self._require_columns(table)
         encoded = np.empty((*self.encoding.shape, len(table)), np.float32)
         blanks = iter(encoded[len(self.encoding.numbers) + len(self.encoding.categoricals) :])
@@ -99,6 +105,13 @@ class Reader:
         for category in self.encoding.categoricals:
             next(inputs)[:] = self._codes(table, category)
         return np.ascontiguousarray(encoded.T)
+
+    def _with_omitted(self, table: Table) -> Table:
+        blanks = {column.name: column.blank_share for column in reversed(self.encoding.numbers)}
+        blanks |= {column.name: column.blank_share for column in self.encoding.categoricals}
+        for name in (name for name, share in blanks.items() if share and name not in table):
+            table = replace(table, arrow=table.arrow.append_column(name, pa.nulls(len(table))))
+        return table
 
     def _require_columns(self, table: Table) -> None:
         names = self.encoding.columns
@@ -123,6 +136,8 @@ class Reader:
         self._count(table, Misfit(first.name, BLANK, usual), blank, len(table))
         if first.part in dates.DATE_PARTS:
             return [(part, self._within_period(table, part, dates.PARTS[part.part](values))) for part in parts]
+        if first.zero_share is not None and first.zero_share < SELDOM_ZERO and not first.binary:
+            self._count(table, Misfit(first.name, ZERO, first.zero_share + USUAL_OUTLIERS), values == 0, len(table))
         outside = first.outside(values)
         telling = int(np.count_nonzero(outside | (np.abs(values) > 0)))  # zero is zero in any unit
         self._count(table, Misfit(first.name, TINY, USUAL_TINY), first.tiny(values) & ~outside, telling)
@@ -137,6 +152,7 @@ class Reader:
         if first.part == numbers.TEXT:
             found, cut = text.read(table, first.name, self._embed)
             self._count(table, Misfit(first.name, CUT, 0.0), cut, len(table))
+            self._count(table, Misfit(first.name, WORDLESS, USUAL_TINY), text.wordless(table[first.name]), len(table))
         else:
             found = vectors.read(table, first.name, size)
         lengths = vectors.lengths(found)
@@ -146,15 +162,17 @@ class Reader:
 
     def _within_period(self, table: Table, column: NumberColumn, values: Values) -> Values:
         """Time moves on after training, but a trend should not be followed for ever."""
-        if column.part != "time":
+        if column.part != "time" or column.low is None:
             return values
+        self._count(table, Misfit(column.name, OUTSIDE, 0.0), values < column.low - dates.NEAR / dates.DAY, len(table))
         clipped = np.clip(values, column.low, column.high)
         self._count(table, Misfit(column.name, LATER, USUAL_OUTLIERS), np.abs(clipped - values) > 0, len(table))
         return clipped
 
     def _dates(self, table: Table, column: NumberColumn) -> Values:
         name = column.name
-        seconds, day_first, assumed = dates.read_dates(table, name, self._day_first.get(name, column.day_first))
+        near = column.centre * dates.DAY if column.part == "time" else None
+        seconds, day_first, assumed = dates.read_dates(table, name, self._day_first.get(name, column.day_first), near)
         if day_first is not None:
             first = "day" if day_first else "month"
             if assumed and name not in self._day_first:

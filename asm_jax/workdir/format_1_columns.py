@@ -12,7 +12,7 @@ from asm_jax.data.kinds import numbers, numerals
 from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.numbers import NumberColumn
 from asm_jax.data.kinds.tables import TableEncoding
-from asm_jax.data.names import listed, name_key
+from asm_jax.data.names import first_format_key, listed, name_key
 from asm_jax.data.own.tables import read_set
 
 ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|unnamed: \d+|__index_level_\d+__)|.*[a-z](Id|ID)")
@@ -61,7 +61,5 @@ def _counts(table: Table, name: str) -> Counter[str]:
     values, positions = table.distinct(name)
     counts: Counter[str] = Counter()
     for value, count in zip(values, np.bincount(positions).tolist(), strict=True):
-        key = "" if value is None or value != value else name_key(str(value))
-        key = key.removesuffix(".") or key
-        counts["".join(whole.groups()) if (whole := re.fullmatch(r"(-?)0*(\d+)(?:[.,]0{1,2})?", key)) else key] += count
+        counts[first_format_key(value)] += count
     return counts

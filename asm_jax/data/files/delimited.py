@@ -146,12 +146,12 @@ def _swallows(lines: list[str], row: list[str], delimiter: str) -> bool:
         return True
     width = len(row)
     split = [line.split(delimiter) for line in lines if line.strip()]
-    if width == 1 or any(len(cells) < width for cells in split):
+    if width == 1:
         return False
     # Prose has commas too, but not numbers where the row has them.
     opened = next(position for position, cell in enumerate(row) if "\n" in cell or "\r" in cell)
     numeric = [i if i < opened else i - width for i, cell in enumerate(row) if i != opened and NUMERIC.fullmatch(cell)]
     if numeric:
-        alike = [any(NUMERIC.fullmatch(cells[position]) for position in numeric) for cells in split]
+        alike = [len(cells) >= width and any(NUMERIC.fullmatch(cells[i]) for i in numeric) for cells in split]
         return sum(alike) > len(split) / 2
-    return all(len(cells) == width for cells in split[1:])
+    return len(split[0]) >= width and sum(len(cells) == width for cells in split[1:]) >= 0.8 * len(split[1:])

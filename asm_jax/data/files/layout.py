@@ -14,7 +14,7 @@ from asm_jax.data.kinds import numbers, numerals
 from asm_jax.data.names import name_key, value_key
 from asm_jax.errors import UserError
 
-FORMATS = "Parquet, a workbook, JSON Lines, or CSV in UTF-8, UTF-16 or Windows-1252"
+FORMATS = "Parquet, a workbook, JSON Lines, or CSV in UTF-8, Windows-1252 or UTF-16 with a byte-order mark"
 HEADER_WITHIN = 20
 TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)( *:)?")
 FEWEST_ADDENDS = 3

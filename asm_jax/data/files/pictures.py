@@ -28,10 +28,11 @@ Read = Callable[[str], bytes]
 
 
 class Peak(NamedTuple):
-    """An image's brightest value."""
+    """An image's brightest value, and its darkest."""
 
     deep: bool
     value: float
+    darkest: float
 
 
 @functools.cache
@@ -91,15 +92,13 @@ def _flat(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _to_8_bits(pixels: Shaped[np.ndarray, "..."], white: float) -> UInt8[np.ndarray, "..."]:
-    if not pixels.min() >= 0:
-        raise ValueError("it has negative or undefined pixels")
-    return np.minimum(pixels * (256 / white), 255).astype(np.uint8)
+def _to_8_bits(pixels: Shaped[np.ndarray, "..."], white: float, black: float = 0.0) -> UInt8[np.ndarray, "..."]:
+    return np.clip((np.nan_to_num(pixels.astype(float)) - black) * (256 / (white - black)), 0, 255).astype(np.uint8)
 
 
 def fit_image(image: Image.Image, encoding: ImageEncoding) -> UInt8[np.ndarray, "size size 3"]:
     if _is_deep(image):
-        image = Image.fromarray(_to_8_bits(np.asarray(image), encoding.deep_white))
+        image = Image.fromarray(_to_8_bits(np.asarray(image), encoding.deep_white, encoding.deep_black))
     elif encoding.white != ImageEncoding.white:
         image = Image.fromarray(_to_8_bits(np.asarray(_flat(image)), encoding.white))
     box = None
@@ -117,7 +116,8 @@ def natural_size(side: int) -> int:
 
 def file_peaks(names: Sequence[str], read: Read) -> list[Peak]:
     def peak(image: Image.Image) -> Peak:
-        return Peak(_is_deep(image), float(np.asarray(image if _is_deep(image) else _flat(image)).max()))
+        pixels = np.asarray(image if _is_deep(image) else _flat(image))
+        return Peak(_is_deep(image), float(np.nanmax(pixels)), float(np.nanmin(pixels)))
 
     return _each(peak, names, read, LARGEST_NATURAL_SIZE)
 
@@ -137,7 +137,14 @@ def ranged(encoding: ImageEncoding, peaks: Sequence[Peak]) -> tuple[ImageEncodin
     whites: dict[str, Any] = {
         name: white for name, white in _whites(peaks).items() if name == "deep_white" or white < DIM
     }
-    return replace(encoding, **whites), [f"Pixels of {white:g} and above count as white." for white in whites.values()]
+    notices = [f"Pixels of {white:g} and above count as white." for white in whites.values()]
+    if "deep_white" in whites:
+        black = float(np.quantile([peak.darkest for peak in peaks if peak.deep], 0.01, method="higher"))
+        # Zero stays black, unless that would lose much: a thermal camera's values lie far above it, a scan's below.
+        if black < 0 or whites["deep_white"] / 2 < black < whites["deep_white"]:
+            whites["deep_black"] = black
+            notices.append(f"Pixels of {black:g} and below count as black.")
+    return replace(encoding, **whites), notices
 
 
 def refuse_other_range(encoding: ImageEncoding, peaks: Sequence[Peak], origin: str) -> None:
@@ -168,7 +175,7 @@ def _deep_array(images: Shaped[np.ndarray, "..."], encoding: ImageEncoding | Non
 
 def array_peaks(images: Shaped[np.ndarray, "..."], encoding: ImageEncoding | None = None) -> list[Peak]:
     deep = _deep_array(images, encoding)
-    return [Peak(deep, float(value)) for value in images[..., :3].max((1, 2, 3))]
+    return [Peak(deep, float(image[..., :3].max()), float(image[..., :3].min())) for image in images]
 
 
 def fit_array(images: Shaped[np.ndarray, "..."], encoding: ImageEncoding) -> UInt8[np.ndarray, "images size size 3"]:
@@ -178,7 +185,11 @@ def fit_array(images: Shaped[np.ndarray, "..."], encoding: ImageEncoding) -> UIn
     deep = _deep_array(images, encoding)
     fitted = np.empty((len(images), *encoding.shape), np.uint8)
     for position, image in enumerate(images):
-        pixels = _to_8_bits(image, encoding.deep_white) if deep else np.rint(image * np.float32(1)).astype(np.uint8)
+        pixels = (
+            _to_8_bits(image, encoding.deep_white, encoding.deep_black)
+            if deep
+            else np.rint(image * np.float32(1)).astype(np.uint8)
+        )
         picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
         fitted[position] = fit_image(picture, replace(encoding, white=ImageEncoding.white) if deep else encoding)
     return fitted

@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 from ml_collections import ConfigDict
 
-HIDDEN = (".", "__MACOSX")
+HIDDEN = (".", "__MACOSX", "@eaDir")
 """How the names of files and folders that are not the user's data begin."""
 
 

@@ -38,6 +38,8 @@ class Table:
     delimiter: str = ""
     conventions: Conventions = UNSTATED
     notices: tuple[str, ...] = ()
+    omits_blanks: bool = False
+    """Whether a column may be absent just because it is blank in these rows, as in JSON."""
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """For what a kind of column has learnt about the whole table."""
 
@@ -134,7 +136,12 @@ def from_values(values: Any) -> pa.Array:
     """A list, an array or a pandas column. Mixed types, and those that Arrow lacks, become their text in a file."""
     import pandas as pd
 
-    column = pd.Series(values, dtype=object) if isinstance(values, list) else pd.Series(values)
+    column = pd.Series(
+        values,
+        dtype=object
+        if isinstance(values, list) or (values.dtype.kind in "OU" and isinstance(values, np.ndarray))
+        else None,
+    )
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()
         return from_values(column.cat.categories).take(pa.array(codes, mask=codes < 0))
@@ -146,9 +153,10 @@ def from_values(values: Any) -> pa.Array:
             converted = pa.array(column, from_pandas=True)
             if not isinstance(converted.type, pa.BaseExtensionType):
                 return plain(converted.combine_chunks() if isinstance(converted, pa.ChunkedArray) else converted)
-        except (pa.ArrowException, OverflowError):
+        except (pa.ArrowException, OverflowError, UnicodeError):
             pass
-    return pa.array(list(map(str, column)), pa.string(), mask=column.isna().to_numpy())
+    texts = [str(value).encode(errors="replace") for value in column]  # half of an emoji is no UTF-8
+    return pa.array(texts, pa.string(), mask=column.isna().to_numpy())
 
 
 def table_of(columns: Mapping[str, pa.Array], origin: str) -> Table:

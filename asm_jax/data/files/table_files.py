@@ -23,6 +23,7 @@ from asm_jax.errors import UserError
 PARQUET = (".parquet", ".pq", ".parq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
+COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".xz", ".zip", ".snappy")
 ARRAY = ".npy"
 PIECE_ROWS = 2**16
 DAMAGE = (pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
@@ -75,13 +76,21 @@ def _array(path: Path) -> np.ndarray:
     return array
 
 
-def _suffixes(path: Path) -> set[str]:
-    """The last two, as one may be the compression's."""
-    return {suffix.lower() for suffix in path.suffixes[-2:]}
+def _format(path: Path) -> str:
+    """The suffix before any of a compression."""
+    return (Path(path.stem) if path.suffix.lower() in COMPRESSED else path).suffix.lower()
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.is_dir() or _format(path) in PARQUET
+
+
+def _is_json(path: Path) -> bool:
+    return _format(path) in JSON_LINES
 
 
 def _is_sheet(path: Path) -> bool:
-    return not (path.is_dir() or path.suffix.lower() in (*PARQUET, ARRAY) or _suffixes(path) & set(JSON_LINES))
+    return not (_is_parquet(path) or path.suffix.lower() == ARRAY or _is_json(path))
 
 
 def _pieces(path: Path, expected: Collection[str], wanted: Collection[str] | None) -> Iterator[Table]:
@@ -96,7 +105,9 @@ def _pieces(path: Path, expected: Collection[str], wanted: Collection[str] | Non
         else:
             first = 1
             for arrow in _batches(path, wanted):
-                yield Table(arrow, str(path), np.arange(first, first := first + len(arrow)))
+                yield Table(
+                    arrow, str(path), np.arange(first, first := first + len(arrow)), omits_blanks=_is_json(path)
+                )
     except DAMAGE as error:
         raise UserError(f"Cannot read {path}: {str(error)[:300].rstrip('.')}. A table is {layout.FORMATS}.") from error
 
@@ -106,7 +117,7 @@ def _batches(path: Path, wanted: Collection[str] | None) -> Iterator[pa.Table]:
         array = _array(path)
         starts = range(0, len(array), PIECE_ROWS // 8)
         return (pa.table({vectors.NAME: vectors.as_column(array[start:][: starts.step])}) for start in starts)
-    return _parquet(path, wanted) if path.is_dir() or path.suffix.lower() in PARQUET else _records(path)
+    return _parquet(path, wanted) if _is_parquet(path) else _records(path)
 
 
 def _parquet(path: Path, wanted: Collection[str] | None) -> Iterator[pa.Table]:
@@ -131,6 +142,8 @@ def _parts(folder: Path) -> list[tuple[str, dict[str, object]]]:
     """The files, with part 2 before part 10, and the columns that folders such as ``year=2024`` stand for."""
     import pyarrow.dataset as ds
 
+    if (folder / "_delta_log").exists():
+        raise UserError(f"{folder} is a Delta table, whose files include deleted rows. Export it as plain Parquet.")
     fragments = ds.dataset(folder, format="parquet", partitioning="hive").get_fragments()
     parts = [(fragment.path, ds.get_partition_keys(fragment.partition_expression)) for fragment in fragments]
     if not parts:
@@ -141,7 +154,13 @@ def _parts(folder: Path) -> list[tuple[str, dict[str, object]]]:
 def _records(path: Path) -> Iterator[pa.Table]:
     names: dict[str, None] = {}
     with delimited.open_text(path) as file:
-        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+        first = file.readline()
+        whole = first.lstrip().startswith("[")  # one array of objects
+        lines = (
+            (n, line)
+            for n, line in enumerate(itertools.chain([first + file.read() if whole else first], file), 1)
+            if line.strip()
+        )
         while records := [row for line in itertools.islice(lines, PIECE_ROWS) for row in _objects(path, *line)]:
             names |= dict.fromkeys(itertools.chain.from_iterable(records))
             yield pa.table({name: from_values([record.get(name) for record in records]) for name in names})

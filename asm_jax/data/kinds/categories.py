@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from asm_jax.data.files.table import Table
-from asm_jax.data.names import NOT_AVAILABLE, exact_key, rival_codes, value_key
+from asm_jax.data.names import NOT_AVAILABLE, YES_AND_NO, exact_key, first_format_key, rival_codes, value_key
 
 MOST = 200
 UNSEEN = -1
@@ -26,7 +26,7 @@ class CategoryColumn:
     categories: tuple[str, ...]
     """Commonest first. Any other value has the code -1, which sets no input."""
     blank_share: float | None = None
-    """Of the training rows, those that were blank or too rare to keep."""
+    """Of the training rows, those that were blank or too rare to keep. None in a model of format 1."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "categories", tuple(self.categories))  # JSON gives a list
@@ -36,10 +36,14 @@ class CategoryColumn:
         codes: dict[str, dict[str, int]] = defaultdict(dict)
         for code, category in enumerate(self.categories):
             codes[loose_key(category)][category] = code
+        if set(codes) - {""} <= set(YES_AND_NO):  # such a column may come back as True and False
+            codes |= {YES_AND_NO[key]: alike for key, alike in codes.items() if key}
         return dict(codes)
 
     def code(self, value: object) -> int:
         """The exact spelling decides only between categories that are otherwise alike."""
+        if self.blank_share is None and (old := first_format_key(value)) in self.categories:
+            return self.categories.index(old)
         key = loose_key(value)
         alike = self._alike.get(key, {})
         if len(alike) == 1:

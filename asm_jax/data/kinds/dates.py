@@ -15,20 +15,25 @@ from asm_jax.data.kinds import numbers, numerals
 from asm_jax.data.kinds.numbers import NumberColumn, Values
 
 DAY = 86_400
+NEAR = 20 * 365 * DAY
+SPREADSHEET_1970 = 25_569
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-YEAR_FIRST = r"^(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日?"
+YEAR_FIRST = r"^(\d{4})[-/.:年] ?(\d\d?)[-/.:月] ?(\d\d?)日?"
 COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:\.0+)?$"
 YEAR_LAST = r"^(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4})\b"
 SHORT_YEAR = rf"^(\d\d?/\d\d?/|\d\d-\d\d-|\d\d\.\d\d\.|\d\d?[- ]{MONTH}[- ])"
 """All before a year of two digits. 1.2.13 is a version."""
+DAY_AND_MONTH = r"^([0-3]?\d[-/.] ?(0?\d|1[0-2])|(0?\d|1[0-2])[-/.] ?[0-3]?\d)[-/.] ?"
 DATE = "|".join(
     [
         YEAR_FIRST,
         COMPACT,
-        r"^\d\d?[-/.] ?\d\d?[-/.] ?\d{4}\b",
-        rf"{SHORT_YEAR}\d\d\b",
-        r"^(19|20)\d\d(-(0[1-9]|1[0-2])|-?q[1-4]|\d{4}t\d{4}.*)$",
-        rf"^(\pL+,? )?(\d\d?(st|nd|rd|th)?[-./ ]*)?{MONTH}[-.,/ ]*(\d\d?(st|nd|rd|th)?[-,/ ]+)?([\d:]+ )?\d{{4}}\b",
+        rf"{DAY_AND_MONTH}\d{{4}}\b",
+        rf"^\d\d?[- ]{MONTH}[- ]\d\d\b",
+        r"^(0?[1-9]|1[0-2])/(19|20)\d\d$",
+        r"^(19|20)\d\d([-/](0[1-9]|1[0-2])|-?q[1-4]|\d{4}t\d{4}.*)$",
+        rf"^(\pL+,? )?(\d\d?(st|nd|rd|th)?[-./ ]*)?{MONTH}[-.,/ ]*(\d\d?(st|nd|rd|th)?[-,/ ]+)?"
+        rf"([\d:]+ (utc |gmt )?)?\d{{4}}\b",
     ]
 )
 UNITS = {"d(?:ays?)?": DAY, "h(?:ours?|rs?)?": 3600, "m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
@@ -72,12 +77,12 @@ def _is_duration(column: pa.Array) -> bool:
     return pa.types.is_duration(column.type) or pa.types.is_time(column.type)
 
 
-def _looks_like(column: pa.Array, pattern: str) -> bool:
+def _looks_like(column: pa.Array, pattern: str, tidy: Callable[[pa.Array], pa.Array] = numerals.filled) -> bool:
     """A mistake among many is for the reader to report."""
     if not (is_text(column) or numbers.is_typed(column)):
         return False
     for some in (column.drop_null()[: 10 * numbers.GLANCE], column):
-        cells = numerals.filled(some.unique().cast(pa.string())).drop_null()
+        cells = tidy(some.unique().cast(pa.string())).drop_null()
         alike = len(cells.filter(pc.and_(*(pc.match_substring_regex(cells, one) for one in (pattern, r"\d")))))
         if len(cells) > 1 and not alike:
             return False
@@ -86,7 +91,7 @@ def _looks_like(column: pa.Array, pattern: str) -> bool:
 
 
 def recognises_dates(column: pa.Array) -> bool:
-    return _is_date(column) or _looks_like(column, DATE)
+    return _is_date(column) or _looks_like(column, DATE, _tidied)
 
 
 def recognises_durations(column: pa.Array) -> bool:
@@ -116,7 +121,7 @@ def shown_order(table: Table, name: str) -> bool | None:
     """Whether the day comes first, if a number above 12 shows it."""
     if not is_text(table[name]):
         return None
-    found = pc.extract_regex(_with_full_years(numerals.filled(table[name])), YEAR_LAST)
+    found = pc.extract_regex(_tidied(table[name]), YEAR_LAST)
     day_first, month_first = (
         first_true(pc.greater(pc.struct_field(found, part).cast(pa.int8()), 12)) for part in ("first", "second")
     )
@@ -126,22 +131,27 @@ def shown_order(table: Table, name: str) -> bool | None:
     return None if day_first is month_first is None else month_first is None
 
 
-def _with_full_years(cells: pa.Array) -> pa.Array:
-    """69 is 1969 and 68 is 2068, as in C and Python."""
+def _tidied(text: pa.Array) -> pa.Array:
+    """With null for blanks, a space before the time, and full years: 69 is 1969 and 68 is 2068, as in C."""
+    cells = numerals.filled(pc.replace_substring_regex(text, r"^0000-00-00.*", ""))
+    cells = pc.replace_substring_regex(cells, r"([/a-z]\d{4}):(\d\d:)", r"\1 \2")
     cells = pc.replace_substring_regex(cells, rf"{SHORT_YEAR}(69|[7-9]\d)\b", r"\119\2")
     return pc.replace_substring_regex(cells, rf"{SHORT_YEAR}(\d\d)\b", r"\120\2")
 
 
-def read_dates(table: Table, name: str, usual_order: bool | None = None) -> Dates:
+def read_dates(table: Table, name: str, usual_order: bool | None = None, near: float | None = None) -> Dates:
+    """``near`` is a typical date of training, in seconds."""
     column = table[name]
     with contextlib.suppress(pa.ArrowInvalid):  # the usual cases, many times faster
         if _is_date(column) or is_text(column):
             return Dates(_seconds(column if _is_date(column) else column.cast(pa.timestamp("us"))))
-    problem = "is not a date. Correct it, or list the column in data.categorical."
+    problem = "is not a date. Correct it, or train with the column in data.categorical."
     if not (is_text(column) or numbers.is_typed(column)):
         raise table.refuse(name, first_true(column.is_valid()) or 0, problem)
-    encoded = numerals.filled(column.cast(pa.string())).dictionary_encode()
-    cells = _with_full_years(encoded.dictionary)
+    encoded = _tidied(column.cast(pa.string())).dictionary_encode()
+    cells = encoded.dictionary
+    if near is not None and (counted := _counted(cells, near)) is not None:
+        return Dates(_by_row(table, name, counted, encoded.indices, problem))
     found = pc.extract_regex(cells, YEAR_LAST)
     day_first, assumed = None, False
     if pc.count(found).as_py():
@@ -156,6 +166,15 @@ def read_dates(table: Table, name: str, usual_order: bool | None = None) -> Date
         cells = pc.replace_substring_regex(cells, pattern, "-".join(f"\\{group}" for group in order))
     seconds = _parse_dates(pc.if_else(pc.match_substring_regex(cells, DATE), pc.utf8_upper(cells), None))
     return Dates(_by_row(table, name, seconds, encoded.indices, problem), day_first, assumed and day_first is not None)
+
+
+def _counted(cells: pa.Array, near: float) -> Values | None:
+    """Bare numbers, if as a spreadsheet's days or as some unit since 1970 they fall near training's dates."""
+    if not pc.all(pc.match_substring_regex(cells, numerals.PLAIN)).as_py() or _looks_like(cells, COMPACT):
+        return None
+    values = np.asarray(cells.cast(pa.float64()))
+    readings = ((values - SPREADSHEET_1970) * DAY, *(values / 1000**power for power in range(4)))
+    return next((seconds.round(3) for seconds in readings if abs(np.median(seconds) - near) < NEAR), None)
 
 
 def _parse_dates(cells: pa.Array) -> Values:
@@ -176,7 +195,7 @@ def read_durations(table: Table, name: str) -> Values:
     column = table[name]
     if pa.types.is_duration(column.type):
         return _seconds(column)
-    problem = "is not a duration such as 1:30:00 or 1h 30min. Correct it, or list the column in data.categorical."
+    problem = "is not a duration such as 1:30:00 or 1h 30min. Correct it, or train with the column in data.categorical."
     if pa.types.is_nested(column.type):
         raise table.refuse(name, 0, problem)
     encoded = numerals.filled(column.cast(pa.string())).dictionary_encode()

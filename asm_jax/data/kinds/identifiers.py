@@ -4,29 +4,36 @@ import re
 from collections import Counter
 
 import numpy as np
+from jaxtyping import Int
 
 from asm_jax.data.kinds import categories
 from asm_jax.data.kinds.numbers import FEW_VALUES, Values
 
 ROW_INDEX = re.compile(r"(?i)unnamed: \d+|__index_level_\d+__|level_\d+")
-KEYS = {"id", "uid", "uuid", "guid", "key", "nbr", "mrn", "ssn", "isbn", "phone", "telephone"}
-SERIALS = {"no", "nr", "num", "number", "index", "idx", "#", "code"}
-"""These also end the names of quantities, such as ``education-num``."""
-POSTCODES = {"zip", "zipcode", "postcode", "postal", "plz"}
+KEYS = {"id", "uid", "uuid", "guid", "key", "nbr", "mrn", "ssn", "isbn"}
+SERIALS = {"no", "nr", "num", "number", "index", "idx", "#", "code", "ref", "phone"}
+"""These also end the names of quantities, such as ``education-num`` and ``lines_of_code``."""
+POSTCODE = re.compile(r"(.* )?(zip|zipcode|postcode|plz|(zip|post|postal) code)")
 APART = 0.95
+LONG = 10**6
+"""An account number has more digits than this."""
 
 
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", name)] or [""]
 
 
+def _filled(values: Values) -> Values:
+    return values[~np.isnan(values)]
+
+
 def _whole(values: Values) -> bool:
-    return bool((values == np.round(values)).all())
+    return bool((_filled(values) % 1 == 0).all())
 
 
 def distance(first: Values, second: Values) -> float:
     """Kolmogorov and Smirnov's: 1 if every value of one set is below every value of the other."""
-    first, second = (np.sort(values[~np.isnan(values)]) for values in (first, second))
+    first, second = np.sort(_filled(first)), np.sort(_filled(second))
     both = np.concatenate([first, second])
     shares = [np.searchsorted(values, both, "right") / max(len(values), 1) for values in (first, second)]
     return float(np.abs(shares[0] - shares[1]).max(initial=0))
@@ -34,26 +41,42 @@ def distance(first: Values, second: Values) -> float:
 
 def is_code(name: str, labelled: Values) -> bool:
     """Whether numbers stand for categories, as in ``store_id`` or ``zip``."""
-    named = _words(name)[-1] == "id" or POSTCODES & set(_words(name))
-    return bool(named) and _whole(labelled[~np.isnan(labelled)])
+    return bool(_words(name)[-1] == "id" or POSTCODE.fullmatch(" ".join(_words(name)))) and _whole(labelled)
 
 
-def are_numbers(name: str, labelled: Values, deployment: Values) -> bool:
+def are_numbers(name: str, labelled: Values, deployment: Values, classes: Int[np.ndarray, " rows"] | None) -> bool:
     """A quantity can be distinct in every row, or sort the file, so that alone is not enough."""
-    filled = labelled[~np.isnan(labelled)]
-    if not _whole(filled):
+    if not _whole(labelled):
         return False
+    filled, words = _filled(labelled), _words(name)
+    distinct = len(np.unique(filled))
     if ROW_INDEX.fullmatch(name):
         return True
-    distinct, words = len(np.unique(filled)), _words(name)
-    mostly_distinct = distinct > max(len(filled) / 2, FEW_VALUES)
-    if words[-1] in KEYS or words[0] == "id":
-        return mostly_distinct or distinct > categories.MOST
-    if not mostly_distinct:
+    if words[-1] in KEYS or (words[0] == "id" and len(words) == 2):
+        return distinct > min(max(len(filled) / 2, FEW_VALUES), categories.MOST)
+    if distinct <= max(0.9 * len(filled), FEW_VALUES):
         return False
-    counts_rows = max((np.diff(filled) == step).mean() for step in (1, -1)) > 0.5 and distinct > 0.9 * len(filled)
-    serial = words[-1] in SERIALS and (words[-1] != "index" or len(words) == 1 or words[-2] == "row")
-    return serial or counts_rows or (distinct > 0.9 * len(filled) and distance(labelled, deployment) > APART)
+    if _counts_rows(filled) > 0.9 or (_counts_rows(filled) > 0.5 and _counts_rows(_filled(deployment)) > 0.9):
+        return True
+    # The rest only look like IDs: spread evenly, and packed tight, long or named so; or apart in the two sets.
+    even = distance(filled, np.linspace(filled.min(), filled.max(), 1000)) < 0.05 + 2 / np.sqrt(distinct)
+    tight = np.ptp(filled) < 2 * (len(labelled) + len(deployment))
+    hinted = tight or filled.min() >= LONG or words[-1] in SERIALS or words[-1].endswith("id")
+    suspect = (even and hinted) or distance(labelled, deployment) > APART
+    return bool(suspect) and not (classes is not None and _tells_of(labelled, classes))
+
+
+def _counts_rows(values: Values) -> float:
+    return max(np.count_nonzero(np.diff(values) == step) for step in (1, -1)) / max(len(values) - 1, 1)
+
+
+def _tells_of(values: Values, classes: Int[np.ndarray, " rows"]) -> bool:
+    """Whether the classes differ over the values' quartiles, by a chi-squared test at about one in a thousand."""
+    quartiles = values.argsort().argsort() * 4 // len(values)
+    counts = np.bincount(np.unique(classes, return_inverse=True)[1] * 4 + quartiles, minlength=4 * len(set(classes)))
+    expected = counts.reshape(-1, 4).mean(1).repeat(4)
+    freedom = 3 * (len(counts) // 4 - 1)
+    return bool(((counts - expected) ** 2 / expected).sum() > freedom + 5 * np.sqrt(2 * freedom))
 
 
 def are_words(spellings: Counter[str]) -> bool:

@@ -48,6 +48,7 @@ class ImageEncoding:
     """The value of full brightness in 8-bit files and arrays: 1 for masks."""
     deep_white: float = 65535.0
     """The same in deeper ones: 4,095 for 12-bit data."""
+    deep_black: float = 0.0
 
     kind: ClassVar = "image"
     noun: ClassVar = "images"

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float
 
 from asm_jax.data.files.table import Table, first_true, is_text
 from asm_jax.data.kinds import numerals
+from asm_jax.data.names import YES_AND_NO, rival_codes
 
 TAIL = 3.0
 """Scaled numbers are close to linear up to here, and logarithmic beyond."""
@@ -21,10 +22,10 @@ FEW_UNITS = 3
 GLANCE = 200
 """So many rows nearly always show the decimal mark."""
 MULTIPLES = ("k", "m", "mm", "mn", "b", "bn", "million", "billion", "thousand")
-PADDED_CODE = r"^\s*(0\d+|\+\d{7,})\s*$"
+PADDED = r"^\s*(0\d+|\+\d{10,})\s*$"
 CODE = r"^(\pL+[-.]?\d[\w.-]*|\d+(\.\d+){2,}|\+?[\d()]+([- ][\d()]+){2,})$"
 """Such as V57, 1.2.3 and 555-123-4567."""
-NOT_A_NUMBER = "is not a number. Correct it, or list the column in data.categorical."
+NOT_A_NUMBER = "is not a number. Correct it, or train with the column in data.categorical."
 VECTOR, TEXT = "vector", "text"
 
 Values = Float[np.ndarray, " rows"]
@@ -46,6 +47,7 @@ class NumberColumn:
     day_first: bool | None = None
     """How the training files wrote dates such as 01/02/2024, if they did."""
     blank_share: float | None = None
+    zero_share: float | None = None
     low: float | None = None
     high: float | None = None
     least: float | None = None
@@ -56,9 +58,7 @@ class NumberColumn:
         return np.where(np.isnan(scaled), 0, TAIL * np.arcsinh(scaled))
 
     def unscaled(self, scaled: Values) -> Values:
-        """Rounded to what float32 can have kept, so that 40 comes back as 40."""
-        values = self.centre + TAIL * self.scale * np.sinh(scaled.astype(float) / TAIL)
-        return values.round(4 - int(np.floor(np.log10(self.scale))))
+        return self.centre + TAIL * self.scale * np.sinh(scaled.astype(float) / TAIL)
 
     @property
     def is_of_vector(self) -> bool:
@@ -94,6 +94,7 @@ def fit(name: str, values: Values, unit: str = "") -> NumberColumn:
     return replace(
         column,
         blank_share=1 - len(filled) / len(values),
+        zero_share=1 - len(sizes) / max(len(filled), 1),
         low=float(lowest - scale / 2),
         high=float(highest + scale / 2),
         least=float(np.quantile(sizes, 0.01) / 2) if len(sizes) else 0.0,
@@ -105,12 +106,26 @@ def is_typed(column: pa.Array) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind) or kind == pa.bool_()
 
 
+def _are_padded_codes(texts: pa.ChunkedArray) -> bool:
+    """Postcodes and telephone numbers have a fixed width. Hours are shorter, and padded amounts have zeros to spare."""
+    cells = numerals.filled(texts.combine_chunks()).drop_null()
+    widths = np.asarray(pc.utf8_length(cells))
+    padded = np.asarray(pc.match_substring_regex(cells, PADDED))
+    width = np.median(widths[padded])
+    amounts = (
+        pc.mean(pc.starts_with(cells, "00").cast(pa.int8())).as_py() > 0.5 and len(cells.unique()) > len(cells) / 4
+    )
+    common = (entry["values"] for entry in cells.value_counts().to_pylist() if entry["counts"] > 2)
+    fixed = width > 2 and (np.abs(widths - width) <= (width > 9)).mean() > 0.9 and not amounts
+    return bool(fixed or (padded.mean() > 0.05 and rival_codes(common)))
+
+
 def recognises(columns: Sequence[pa.Array]) -> bool:
     """Whether a column, as each set has it, is meant as numbers. A mistake among many is for `read` to report."""
     if not all(is_typed(column) or is_text(column) for column in columns):
         return False
     texts = pa.chunked_array(filter(is_text, columns), pa.string())
-    if pc.any(pc.match_substring_regex(texts, PADDED_CODE)).as_py():
+    if pc.any(pc.match_substring_regex(texts, PADDED)).as_py() and _are_padded_codes(texts):
         return False
     with contextlib.suppress(pa.ArrowInvalid):
         texts.cast(pa.float64())
@@ -120,7 +135,9 @@ def recognises(columns: Sequence[pa.Array]) -> bool:
     readable = pc.count(found.digits).as_py() + (FEW_VALUES + 1) * is_typed(columns[0])
     units = set(found.units.filter(found.digits.is_valid()).to_pylist()) - {""} if found.units else set()
     strays = cells.filter(found.unreadable)
-    if len(units) > FEW_UNITS or pc.any(pc.match_substring_regex(strays, CODE)).as_py():
+    # Codes repeat. Among measurements, which seldom do, one is a mistake.
+    measured = readable > max(len(texts) / 4, 20 * len(strays))
+    if len(units) > FEW_UNITS or (pc.any(pc.match_substring_regex(strays, CODE)).as_py() and not measured):
         return False
     # Among a few numbers, such as 1, 2 and "3+", a stray word is one more category.
     return (not len(strays) and len(units) < 2) or readable > max(FEW_VALUES, 4 * len(strays))
@@ -147,6 +164,9 @@ def _parse(table: Table, name: str, known: NumberColumn | None) -> tuple[pa.Arra
         plain = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
         if numerals.marks_that_fit(text[:GLANCE]) == {"."} or not pc.any(pc.match_substring(text, ".")).as_py():
             return plain, ""
+    if known and known.binary:
+        word = pc.index_in(numerals.filled(text), pa.array(list(YES_AND_NO)))
+        text = pc.coalesce(pa.array(list(YES_AND_NO.values())).take(word), text)
     digits, units, unreadable = numerals.split(text)
     if (row := first_true(unreadable)) is not None:
         raise table.refuse(name, row, NOT_A_NUMBER)

@@ -14,9 +14,9 @@ PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 CURRENCIES = "usd|eur|gbp|jpy|cny|inr|chf|cad|aud|nzd|sek|nok|dkk|pln|czk|brl|mxn|zar|krw"
 SYMBOLS = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹"}
 AMOUNT = (
-    rf"^(?P<sign>[-+(]?) ?(?P<before>[a-z]{{0,2}}\p{{Sc}}|{CURRENCIES}|) ?(?P<inner_sign>[-+(]?)"
+    rf"^(?P<sign>[-+(]?) ?(?P<before>[a-z]{{0,2}}\p{{Sc}}|{CURRENCIES}|(?:rs|kr)\.?|) ?(?P<inner_sign>[-+(]?)"
     r"(?P<digits>\d{1,3}(?:[ ']\d{3})+(?:[.,]\d*)?|[.,]?\d[\d.,]*(?:e[-+]?\d+)?|inf|infinity)"
-    r"(?P<inner_close>[-)]?) ?(?P<after>[\pL\p{Sc}%‰°][\pL\p{Sc}%°/²³]{0,9}\.?|)(?P<close>[-)]?)$"
+    r"(?P<inner_close>[-)]?) ?(?P<after>(?:sq )?[\pL\p{Sc}%‰°/][\pL\p{Sc}%°/²³]{0,9}\.?|[ck]?m[23]|)(?P<close>[-)]?)$"
 )
 VALID = {
     decimal: rf"^[-+]?((\d*|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{decimal}]\d*)?(e[-+]?\d+)?|inf.*)$"
@@ -50,7 +50,7 @@ def split(text: pa.Array) -> Numerals:
 
 
 def _undress(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
-    spellings = {r"[\x{2212}\x{2013}]": "-", r"\p{Zs}+": " ", r"\x{2019}": "'"}
+    spellings = {r"[\x{2212}\x{2013}]": "-", r"\p{Zs}+": " ", r"\x{2019}": "'", r"^(\p{Sc}) ?-$": r"\10"}
     for pattern, replacement in (spellings | {f"^{word}$": digit for word, digit in TRUTHS.items()}).items():
         cells = pc.replace_substring_regex(cells, pattern, replacement)
     found = pc.extract_regex(cells, AMOUNT)

@@ -55,5 +55,9 @@ def read(table: Table, name: str, embed: Embed | None) -> Embedded:
     return Embedded(np.pad(vectors, ((0, 1), (0, 0)), constant_values=np.nan)[rows], np.append(cut, False)[rows])
 
 
+def wordless(column: pa.Array) -> Bool[np.ndarray, " rows"]:
+    return np.asarray(pc.match_substring_regex(column.cast(pa.string()), r"^\PL*\d\PL*$").fill_null(False))
+
+
 def digest(column: pa.Array) -> str:
     return hashlib.sha256("\0".join(column.cast(pa.string()).fill_null("").to_pylist()).encode()).hexdigest()

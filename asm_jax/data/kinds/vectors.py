@@ -15,7 +15,7 @@ from asm_jax.data.kinds.numbers import NumberColumn
 NAME = "vector"
 """Of the column that a bare array of vectors becomes."""
 LONGEST = 2**14
-WRITTEN = r"^\s*\[\s*[-+.\d][-+.\deE]*([,\s]+[-+.\deE]+){2,}\s*\]\s*$"
+WRITTEN = r"^\s*[\[{]\s*[-+.\d][-+.\deE]*([,\s]+[-+.\deE]+){2,}\s*[\]}]\s*$"
 """As a list or an array is written to a CSV file. Two numbers would be an interval."""
 
 Vectors = Float[np.ndarray, "rows size"]
@@ -30,7 +30,8 @@ def recognises(column: pa.Array) -> bool:
     if not is_text(column):
         return _is_list(column)
     cells = numerals.filled(column[: numbers.GLANCE]).drop_null()
-    return bool(pc.all(pc.match_substring_regex(cells, WRITTEN)).as_py())
+    written = pc.all(pc.match_substring_regex(cells, WRITTEN)).as_py()
+    return bool(written) and len(pc.count_substring_regex(cells, r"[-+.\d][-+.\deE]*").unique()) == 1
 
 
 def read(table: Table, name: str, size: int | None = None) -> Vectors:
@@ -39,7 +40,7 @@ def read(table: Table, name: str, size: int | None = None) -> Vectors:
         cells = numerals.filled(column)
         if (row := first_true(pc.invert(pc.match_substring_regex(cells, WRITTEN)))) is not None:
             raise table.refuse(name, row, "is not a list of numbers.")
-        column = pc.split_pattern_regex(pc.utf8_trim(cells, "[] \n"), r"[,\s]+")
+        column = pc.split_pattern_regex(pc.utf8_trim(cells, "[]{} \n"), r"[,\s]+")
     elif not _is_list(column):
         raise table.refuse(name, 0, "is not a list of numbers.")
     sizes = pc.list_value_length(column).fill_null(0).to_numpy()

@@ -15,8 +15,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from asm_jax.data.encoding import Encoding
 from asm_jax.data.files import pictures
 from asm_jax.data.files.table import Table, from_frame, from_values
+from asm_jax.data.kinds import vectors
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.text import Embed
+from asm_jax.data.names import some
 from asm_jax.data.own import tables
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
@@ -30,9 +32,14 @@ Inputs = Table | np.ndarray
 """Rows with named columns; or an array, of rows or of images."""
 
 
-def is_texts(inputs: Any) -> bool:
+def _first_cell(inputs: Any) -> Any:
+    """Of a list or a single column, the first that is not blank."""
     flat = isinstance(inputs, list | tuple) or len(getattr(inputs, "shape", ())) == 1
-    return flat and isinstance(next((one for one in inputs if one is not None and one is not np.nan), None), str)
+    return next((one for one in inputs if pd.isna(one) is not True), "" if len(inputs) else None) if flat else None
+
+
+def is_texts(inputs: Any) -> bool:
+    return isinstance(_first_cell(inputs), str)
 
 
 def checked(inputs: Any, origin: str) -> Inputs:
@@ -43,6 +50,10 @@ def checked(inputs: Any, origin: str) -> Inputs:
         inputs = np.array(inputs, object)  # or every number beside a word would become text
     if is_texts(inputs):
         inputs = pd.DataFrame({TEXTS: pd.Series(list(inputs), dtype=object)})
+    elif isinstance(inputs, dict):
+        inputs = pd.DataFrame(inputs)
+    elif isinstance(inputs, pd.Series) and np.ndim(_first_cell(inputs)) == 1:
+        inputs = inputs.to_frame(inputs.name or vectors.NAME)
     elif scipy.sparse.issparse(inputs):
         inputs = inputs.toarray()
     if hasattr(inputs, "columns"):
@@ -96,7 +107,8 @@ def require_same_order(rows: Any, origin: str, **others: Any) -> None:
         other = getattr(values, "index", None)
         if not (isinstance(index, pd.Index) and isinstance(other, pd.Index)) or index.equals(other):
             continue
-        if len(index) == len(other) and index.isin(other).all() and other.isin(index).all():
+        mine, theirs = index[index.isin(other)], other[other.isin(index)]
+        if min(len(mine), len(theirs)) >= 0.95 * len(index) and not mine.equals(theirs):
             raise UserError(
                 f"{origin} and {name} have the same index in different orders. To pair rows by index, pass "
                 f"{name}.loc[{origin}.index]; to pair them by position, pass {name}.to_numpy()."
@@ -186,6 +198,8 @@ def dataset(data: ConfigDict, given: Given, embed: Embed) -> Dataset:
     if column_names(given.X):
         both = given.tables(data)
         encoding, notices = tables.choose_encoding(both[0], both[1], data, given.names(), [labels, *attributes], embed)
+        if named := [name for name in given.names() if name in both[0]]:
+            notices.append(f"These columns have the name of y or of the attribute, and are left out: {some(named)}.")
         rows = [tables.encoded(table, encoding, embed, notices) for table in both]
     else:
         images = as_images(given.X, "X"), as_images(given.X_deployment, "X_deployment")

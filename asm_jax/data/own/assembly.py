@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from asm_jax.data import splits
 from asm_jax.data.encoding import Encoding
+from asm_jax.data.kinds.numbers import FEW_VALUES
 from asm_jax.data.names import listed
 from asm_jax.data.own.labels import Labels, Vocabulary, refuse_other_spelling, require_classes
 from asm_jax.data.own.ranges import Ranges, is_continuous
@@ -30,12 +31,14 @@ class OwnSet:
 
 
 def _in_ranges(sets: list[OwnSet], edges: str, notices: list[str]) -> list[OwnSet]:
-    """The labelled set comes first, and decides where a continuous attribute is cut."""
-    continuous = [i for i, column in enumerate(sets[0].attributes) if edges != "none" and is_continuous(column, edges)]
+    """The labelled set comes first. The deployment set, which has every group, decides the cuts if it can."""
+    recorded = zip(sets[0].attributes, sets[1].attributes or sets[0].attributes, strict=True)
+    widest = [max(both, key=lambda column: len(column.counts()) > FEW_VALUES) for both in map(reversed, recorded)]
+    continuous = [i for i, column in enumerate(widest) if edges != "none" and is_continuous(column, edges)]
     if edges not in ("", "none") and len(continuous) != 1:
         raise UserError(f"data.attribute_edges needs one attribute of numbers, and there are {len(continuous)}.")
     for i in continuous:
-        ranges = Ranges.of(sets[0].attributes[i], listed(edges))
+        ranges = Ranges.of(widest[i], listed(edges))
         notices.append(
             f"{sets[0].attributes[i].origin} is cut into ranges: {'; '.join(ranges.names)}. "
             "data.attribute_edges sets others, or none."
@@ -114,6 +117,8 @@ def assemble(
     training = training.subset((training.classes != UNKNOWN) & (labelled.weights is None or labelled.weights > 0))
     recorded = training.attributes != UNKNOWN
     note((~recorded).sum(), labelled, "have no attribute; each gets a likely one, so that its class is used")
+    if len(lacking := np.setdiff1d(training.classes, training.classes[recorded])):
+        raise UserError(f"No row of the class {groups.classes[lacking[0]]!r} has an attribute. Every class needs some.")
     kept = splits.without(training.subset(recorded), groups, data.missing)
     note(recorded.sum() - len(kept), labelled, "are in data.missing, and are not used")
     unlabelled = DeploymentSet(deployment.rows, attributes(deployment))

@@ -111,7 +111,10 @@ def _refuse_extra_level(location: Path, parts: Sequence[list[str]], levels: int)
     for part in deeper:
         classes_with[part[levels]].add(part[levels - 1])
     shared = len(classes_with) > 1 and np.mean([len(classes) > 1 for classes in classes_with.values()]) >= 0.5
-    if len(deeper) > len(parts) / 2 and (shared or {part[0].lower() for part in deeper} <= SPLITS):
+    tops = {part[0].lower() for part in parts}
+    if tops <= SPLITS and not deeper:
+        raise UserError(f"The folders of {location} are splits, not attribute values: {some(sorted(tops))}.")
+    if len(deeper) > len(parts) / 2 and (shared or len(tops) == 1 or tops <= SPLITS):
         found = some(sorted({"/".join(part[: levels + 1]) + "/" for part in deeper}))
         raise UserError(
             f"{location} has a level more than <attribute>/<class>/: {found}. Give the folder that holds the "

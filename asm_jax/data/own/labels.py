@@ -10,11 +10,12 @@ import numpy as np
 from jaxtyping import Int
 
 from asm_jax.data.files.table import Table
-from asm_jax.data.names import NOT_AVAILABLE, TRUTHS, exact_key, rival_codes, some, value_key
+from asm_jax.data.kinds.numerals import NO_NUMBER
+from asm_jax.data.names import TRUTHS, YES_AND_NO, exact_key, rival_codes, some, value_key
 from asm_jax.data.sets import UNKNOWN, require_two_classes
 from asm_jax.errors import UserError
 
-MAYBE_BLANK = (*NOT_AVAILABLE, "-", "--", ".")
+MAYBE_BLANK = set(NO_NUMBER) - {"", "none"}
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 MANY_FRACTIONS, MANY_CLASSES, ROWS_A_CLASS = 20, 100, 10
 
@@ -44,9 +45,9 @@ class Labels:
     def read(cls, table: Table, name: str, na_is_blank: bool | None) -> Self:
         values, positions = table.distinct(name)
         keys = list(map(value_key, values))
-        words = {key for key in keys if key and key not in MAYBE_BLANK and not NUMBER.fullmatch(key)}
+        words = {key for key in keys if key and key not in NO_NUMBER and not NUMBER.fullmatch(key)}
         # scikit-learn marks an unlabelled row with -1, which among numbers is a class; so is - beside +.
-        marks = {*MAYBE_BLANK, *["-1"] * bool(words)} - ({"-", "--"} if "+" in words else set())
+        marks = {*MAYBE_BLANK, "-1" if words else "none"} - ({"-", "--"} if "+" in words else set())
         marked = [key in marks for key in keys]
         if any(marked) and na_is_blank is None and words:
             problem = "could be a value or a blank. Set data.na_is_blank to True or False."
@@ -95,6 +96,9 @@ class Vocabulary:
                 advice = "Set data.exact_spelling to True if they are different values, or to False if they are one."
                 raise UserError(f"{first.origin} has both {' and '.join(map(repr, rivals[:2]))}. {advice}")
             exact = True
+        if not (exact or first.typed) and len(pairs := _abbreviated(first)) > 1:
+            advice = "Spell them alike, or set data.exact_spelling to True if they are different values."
+            raise UserError(f"{first.origin} has {some(pairs)}. {advice}")
         key = exact_key if exact else value_key
         spellings: dict[str, Counter[tuple[type, Any]]] = {}
         for value, count in (pair for column in columns for pair in column.counts()):
@@ -113,6 +117,13 @@ class Vocabulary:
     def codes(self, labels: Labels, absent: int = UNKNOWN) -> Int[np.ndarray, " rows"]:
         known = {"": UNKNOWN} | {self.key(value): code for code, value in enumerate(self.values)}
         return np.array([known.get(self.key(value), absent) for value in labels.values], int)[labels.positions]
+
+
+def _abbreviated(labels: Labels) -> list[str]:
+    """Such as M beside Male, or 1 beside yes."""
+    found = {value_key(value): value for value, _ in labels.counts()}
+    short = {key: (key[0], YES_AND_NO.get(key)) for key in found if key.isalpha() and len(key) > 1}
+    return [f"both {found[key]!r} and {found[one]!r}" for key, ones in short.items() for one in ones if one in found]
 
 
 def _in_own_order(chosen: dict[str, Any]) -> tuple[Any, ...]:

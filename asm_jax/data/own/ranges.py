@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from asm_jax.data.files.table import from_values, table_of
-from asm_jax.data.kinds import identifiers, numbers
+from asm_jax.data.kinds import dates, identifiers, numbers
 from asm_jax.data.own.labels import Labels
 from asm_jax.errors import UserError
 
@@ -16,15 +16,23 @@ RANGES = 4
 
 
 def _numbers(labels: Labels) -> numbers.Values:
-    """Of each distinct value."""
-    return numbers.read(table_of({labels.name: from_values(labels.values)}, labels.source), labels.name).values
+    """Of each distinct value. Dates are days."""
+    table = table_of({labels.name: from_values(labels.values)}, labels.source)
+    if _are_dates(labels):
+        return dates.read_dates(table, labels.name).seconds / dates.DAY
+    return numbers.read(table, labels.name).values
+
+
+def _are_dates(labels: Labels) -> bool:
+    return dates.recognises_dates(from_values(labels.values))
 
 
 def is_continuous(labels: Labels, edges: str = "") -> bool:
     """With edges given, any numbers are."""
-    few = len(labels.counts()) <= numbers.FEW_VALUES
-    if (few and not edges) or not numbers.recognises([from_values(labels.values)]):
+    if len(labels.counts()) <= numbers.FEW_VALUES and not edges:
         return False
+    if not numbers.recognises([from_values(labels.values)]):
+        return _are_dates(labels) and not edges
     return bool(edges) or not identifiers.is_code(labels.name, _numbers(labels))
 
 
@@ -32,6 +40,7 @@ def is_continuous(labels: Labels, edges: str = "") -> bool:
 class Ranges:
     edges: tuple[float, ...]
     """Each belongs to the range above it."""
+    of_dates: bool = False
 
     @classmethod
     def of(cls, labels: Labels, edges: Sequence[str] = ()) -> Self:
@@ -47,11 +56,12 @@ class Ranges:
         # If most rows have the lowest value, as with 0, it is a range of its own.
         edges_above = np.maximum(quantiles, values[values > values.min()].min())
         digits = max(0, 1 - int(np.floor(np.log10(np.diff(np.unique([values.min(), *edges_above])).min()))))
-        return cls(tuple(np.unique(edges_above.round(digits)).tolist()))
+        of_dates = _are_dates(labels)
+        return cls(tuple(np.unique(edges_above.round(0 if of_dates else digits)).tolist()), of_dates)
 
     @property
     def names(self) -> list[str]:
-        edges = [f"{edge:.12g}" for edge in self.edges]
+        edges = [str(np.datetime64(int(edge), "D")) if self.of_dates else f"{edge:.12g}" for edge in self.edges]
         between = (f"{low} to under {high}" for low, high in itertools.pairwise(edges))
         return [f"under {edges[0]}", *between, f"{edges[-1]} or more"]
 

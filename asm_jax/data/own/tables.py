@@ -118,6 +118,14 @@ def _candidates(labelled: Table, data: ConfigDict, not_inputs: Sequence[str]) ->
     return {name: position for position, name in enumerate(labelled.names) if name not in ignored}
 
 
+def _stated(labelled: Table, data: ConfigDict, labels: Labels) -> columns.Stated:
+    kinds = {key: _named(labelled, listed(data[key])) for key in ("numeric", "categorical", "text")}
+    for (first, one), (second, other) in itertools.combinations(kinds.items(), 2):
+        if both := one & other:
+            raise UserError(f"The column {both.pop()!r} is listed as both {first} and {second}.")
+    return columns.Stated(kinds["numeric"], kinds["categorical"], kinds["text"], labels.positions)
+
+
 def choose_encoding(
     labelled: Table,
     deployment: Table,
@@ -127,14 +135,11 @@ def choose_encoding(
     embed: Embed | None,
 ) -> tuple[TableEncoding, list[str]]:
     """No column is an input that holds the ``answers``: the labels and the attribute."""
-    kinds = {key: _named(labelled, listed(data[key])) for key in ("numeric", "categorical", "text")}
-    for (first, one), (second, other) in itertools.combinations(kinds.items(), 2):
-        if both := one & other:
-            raise UserError(f"The column {both.pop()!r} is listed as both {first} and {second}.")
     candidates = _candidates(labelled, data, not_inputs)
     copies = [name for name, position in candidates.items() if any(one.are_in(labelled, position) for one in answers)]
     names = [name for name in candidates if name not in copies]
-    encoding, notices = columns.infer_encoding([labelled, deployment], names, columns.Stated(**kinds), embed)
+    stated = _stated(labelled, data, answers[0])
+    encoding, notices = columns.infer_encoding([labelled, deployment], names, stated, embed)
     if copies:
         notices.append(f"These columns repeat the label or the attribute, and are left out: {some(copies)}.")
     _checked(deployment.sample(COMPARED_ROWS), columns.refitted(encoding, labelled.sample(COMPARED_ROWS)), data, embed)
@@ -146,7 +151,7 @@ def missing_attribute(
 ) -> attribute_search.NoAttribute:
     """The error for a run without an attribute, which names the columns that could be it."""
     names = [name for name in _candidates(labelled, data, not_inputs) if name]
-    stated = columns.Stated(*(_named(labelled, listed(data[key])) for key in ("numeric", "categorical", "text")))
+    stated = _stated(labelled, data, labels)
     shared = [name for name in names if name in deployment]
     encoding, _ = columns.infer_encoding([labelled, deployment], shared, stated, embed)
     return attribute_search.refusal(labelled, deployment, labels, names, encoding, embed)
