@@ -1,13 +1,16 @@
 """Time the interfaces that users call, each in a new process with nothing compiled.
 
-python -m benchmarks.speed [digits adult acs cmnist celeba table predict estimator methods faces groups]
+python -m benchmarks.speed [digits adult acs cmnist celeba table predict estimator methods faces groups
+                            text photographs options]
 """
 
+import itertools
 import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 from asm_jax.balancing import SCHEMES
 from asm_jax.methods import METHODS
@@ -18,12 +21,25 @@ Work = Callable[[Path], Iterator[tuple[str, Cost]]]
 USUAL_ROWS = 50_000
 SIZES = USUAL_ROWS, 10 * USUAL_ROWS
 ESTIMATOR = """
+import contextlib, numpy as np, scipy.sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
 from asm_jax import SupportMatchingClassifier
 from benchmarks.synthetic import sets
 known, new = sets({rows})
-model = SupportMatchingClassifier().fit(known[new.columns], known.y, attribute=known.a, X_deployment=new)
-model.predict(new)
+X, a, options, given = known[new.columns], known.a, {{}}, {{}}
+{change}
+with contextlib.suppress(*[ValueError] * (a is None)):
+    SupportMatchingClassifier(**options).fit(X, known.y, attribute=a, X_deployment=new, **given).predict(new)
 """
+OPTIONS = {
+    "an attribute on a tenth of the rows": "a = a.where(a.index % 10 == 0)",
+    "a continuous attribute": "a = a + np.random.default_rng(0).random(len(a))",
+    "the search for an attribute": "X, new, a = known.drop(columns='y'), new.assign(a=new.index % 2), None",
+    "`sample_weight`": "given = {'sample_weight': 1 + X.index % 3}",
+    "`final_estimator`, boosted trees": "options = {'final_estimator': HistGradientBoostingClassifier()}",
+    "a column of vectors": "X, new = (t.iloc[:, :0].assign(v=list(t.iloc[:, :40].to_numpy())) for t in (X, new))",
+    "a sparse matrix of 20,000 columns": "from benchmarks.synthetic import as_sparse; X, new = map(as_sparse, (X, new))",
+}
 
 
 def train(folder: Path, config: str, *settings: str) -> Cost:
@@ -58,7 +74,28 @@ def predictions(folder: Path) -> Iterator[tuple[str, Cost]]:
 
 def estimator(folder: Path) -> Iterator[tuple[str, Cost]]:
     for rows in SIZES:
-        yield f"The estimator's `fit` and `predict`, {rows:,} rows", command("-c", ESTIMATOR.format(rows=rows))
+        code = ESTIMATOR.format(rows=rows, change="")
+        yield f"The estimator's `fit` and `predict`, {rows:,} rows", command("-c", code)
+
+
+def options(folder: Path) -> Iterator[tuple[str, Cost]]:
+    for (name, change), rows in itertools.product(OPTIONS.items(), (USUAL_ROWS // 5, 2 * USUAL_ROWS)):
+        yield f"The estimator with {name}, {rows:,} rows", command("-c", ESTIMATOR.format(rows=rows, change=change))
+
+
+def text(folder: Path) -> Iterator[tuple[str, Cost]]:
+    for rows in (1000, 10_000):
+        apart(synthetic.write_texts, folder, rows)
+        with mock.patch.dict(os.environ, ASM_JAX_CACHE=str(folder / f"cache {rows}")):
+            yield f"`table`, two sets of {rows:,} new texts of 12 words", train(folder, "table", *own_files(folder))
+
+
+def photographs(folder: Path) -> Iterator[tuple[str, Cost]]:
+    for count in (200, 2000):
+        apart(synthetic.write_photographs, folder / str(count), count)
+        sets = (f"data.{name}={folder / str(count) / name}" for name in ("labelled", "deployment"))
+        with mock.patch.dict(os.environ, ASM_JAX_CACHE=str(folder / "cache")):
+            yield f"`images`, {count:,} new photographs in all", train(folder, "images", *sets)
 
 
 def methods(folder: Path) -> Iterator[tuple[str, Cost]]:
@@ -95,6 +132,9 @@ WORK: dict[str, Work] = {
     "methods": methods,
     "faces": faces,
     "groups": groups,
+    "text": text,
+    "photographs": photographs,
+    "options": options,
 }
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from PIL import Image
 
 COLUMNS = 50
@@ -46,6 +47,60 @@ def write_many_groups(folder: Path, rows: int) -> None:
         frame = pd.DataFrame(centres[y] + centres[60 + a] + rng.standard_normal((count, 16), np.float32))
         frame = frame.add_prefix("n")
         (frame.assign(y=y, a=a)[y % 6 != a] if name == "labelled" else frame).to_parquet(folder / f"{name}.parquet")
+
+
+def as_sparse(frame: pd.DataFrame) -> scipy.sparse.csr_array:
+    """Each number picks one of 500 columns."""
+    columns = (frame.iloc[:, :40].to_numpy().clip(-2.4, 2.4) * 100 + 250).astype(int) + 500 * np.arange(40)[None]
+    places = np.arange(len(frame)).repeat(40), columns.ravel()
+    return scipy.sparse.csr_array((np.ones(columns.size), places), (len(frame), 20_000))
+
+
+def write_texts(folder: Path, rows: int) -> None:
+    rng = np.random.default_rng(0)
+    words = np.array(
+        [
+            "good",
+            "bad",
+            "book",
+            "phone",
+            "the",
+            "a",
+            "of",
+            "and",
+            "to",
+            "in",
+            "it",
+            "is",
+            "was",
+            "for",
+            "on",
+            "with",
+            "as",
+            "at",
+            "by",
+            "this",
+            "that",
+            "but",
+        ]
+    )
+    for name, frame in zip(("labelled", "deployment"), (table(rows * 4 // 3, 0), table(rows, 1)), strict=True):
+        chosen = np.column_stack([frame.y, frame.a + 2, rng.integers(4, len(words), (len(frame), 10))])
+        frame = frame[["y", "a"]].assign(text=list(map(" ".join, words[chosen])))
+        frame = frame.query("y == 0 or a == 0") if name == "labelled" else frame[["text"]]
+        frame.to_csv(folder / f"{name}.csv", index=False)
+
+
+def write_photographs(folder: Path, count: int) -> None:
+    """Smooth JPEGs of 640 by 480, whose top half shows the class and whose bottom half the attribute."""
+    rng = np.random.default_rng(0)
+    for number, (a, y) in enumerate(rng.integers(2, size=(count, 2))):
+        pixels = rng.integers(128, size=(8, 8, 3), dtype=np.uint8)
+        pixels[:4, :, y] += 127
+        pixels[4:, :, a] += 127
+        place = folder / (f"labelled/{a}/{y}" if number % 2 and not (a and y) else "deployment")
+        place.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).resize((640, 480)).save(place / f"{number}.jpg")
 
 
 def write_faces(folder: Path, count: int) -> None:

@@ -56,9 +56,10 @@ def test_vectors_equal_the_source_implementations(encoder):
 
 @given(st.lists(st.integers(1, 512), max_size=60))
 def test_every_text_is_packed_once_into_a_row_that_holds_it(lengths):
-    packing = sentences._packing(lengths)
-    assert sorted(one for rows in packing.values() for row in rows for one in row) == list(range(len(lengths)))
-    for length, rows in packing.items():
+    calls = list(sentences._calls(lengths, 1024))
+    assert sorted(one for _, rows in calls for row in rows for one in row) == list(range(len(lengths)))
+    for length, rows in calls:
+        assert len(rows) * length == 1024
         assert all(sum(max(lengths[one], sentences.SHORTEST) for one in row) <= length for row in rows)
 
 

@@ -34,9 +34,11 @@ def _whole(values: Values) -> bool:
 def distance(first: Values, second: Values) -> float:
     """Kolmogorov and Smirnov's: 1 if every value of one set is below every value of the other."""
     first, second = np.sort(_filled(first)), np.sort(_filled(second))
+    if not (len(first) and len(second)):
+        return 0.0
     both = np.concatenate([first, second])
-    shares = [np.searchsorted(values, both, "right") / max(len(values), 1) for values in (first, second)]
-    return float(np.abs(shares[0] - shares[1]).max(initial=0))
+    shares = [np.searchsorted(values, both, "right") / len(values) for values in (first, second)]
+    return float(np.abs(shares[0] - shares[1]).max())
 
 
 def is_code(name: str, labelled: Values) -> bool:

@@ -110,47 +110,44 @@ class SentenceEncoder:
         tokens_a_call = mesh.size * (CPU_TOKENS if jax.default_backend() == "cpu" else ACCELERATOR_TOKENS)
         done = 0
         with progress.bar("Embedding text", len(ids)) as report:
-            for length, rows in _packing([len(one) for one in ids]).items():
-                count = tokens_a_call // length
-                for some in (rows[start : start + count] for start in range(0, len(rows), count)):
-                    packed = jax.device_put(_packed(some, ids, count, length), by_row)
-                    pooled = np.asarray(_embed(self.bert, params, packed))
-                    vectors = np.concatenate([pooled[number, : len(row)] for number, row in enumerate(some)])
-                    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-                    yield [text for row in some for text in row], vectors
-                    report(done := done + len(vectors))
+            for length, rows in _calls([len(one) for one in ids], tokens_a_call):
+                packed = jax.device_put(_packed(rows, ids, length), by_row)
+                pooled = np.asarray(_embed(self.bert, params, packed))
+                vectors = np.concatenate([found[: len(row)] for found, row in zip(pooled, rows, strict=True)])
+                yield [text for row in rows for text in row], vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+                report(done := done + len(vectors))
 
 
 def _row_length(longest: int) -> int:
-    """A row of three texts leaves little over, but attention costs more in a longer one."""
-    return ROW_LENGTHS[bisect.bisect_left(ROW_LENGTHS, max(longest, min(3 * longest, ROW_LENGTHS[-2])))]
+    """A row for two of them leaves little over, but attention costs more in a longer one."""
+    return ROW_LENGTHS[bisect.bisect_left(ROW_LENGTHS, max(longest, min(2 * longest, ROW_LENGTHS[-2])))]
 
 
-def _packing(lengths: Sequence[int]) -> dict[int, list[list[int]]]:
-    """For each row length, the texts of each row. A row always takes the longest text that still fits."""
+def _calls(lengths: Sequence[int], tokens: int) -> Iterator[tuple[int, list[list[int]]]]:
+    """Each call's row length, and the texts of its rows. A row always takes the longest text that still fits."""
     waiting: list[list[int]] = [[] for _ in range(ROW_LENGTHS[-1] + 1)]
     for text, length in enumerate(lengths):
         waiting[max(length, SHORTEST)].append(text)
     sizes = [size for size, texts in enumerate(waiting) if texts]
-    rows: dict[int, list[list[int]]] = {length: [] for length in ROW_LENGTHS}
     while sizes:
-        room = length = _row_length(sizes[-1])
-        row: list[int] = []
-        rows[length].append(row)
-        while fitting := bisect.bisect_right(sizes, room):
-            room -= (size := sizes[fitting - 1])
-            row.append(waiting[size].pop())
-            if not waiting[size]:
-                del sizes[fitting - 1]
-    return rows
+        length = _row_length(sizes[-1])
+        rows: list[list[int]] = [[] for _ in range(tokens // length)]
+        for row in rows:
+            room = length
+            while fitting := bisect.bisect_right(sizes, room):
+                room -= (size := sizes[fitting - 1])
+                row.append(waiting[size].pop())
+                if not waiting[size]:
+                    del sizes[fitting - 1]
+        yield length, rows
 
 
-def _packed(
-    rows: Sequence[list[int]], ids: Sequence[Sequence[int]], count: int, length: int
-) -> Int[np.ndarray, "rows 3 tokens"]:
-    packed = np.zeros((count, 3, length), np.int32)
+def _packed(rows: Sequence[list[int]], ids: Sequence[Sequence[int]], length: int) -> Int[np.ndarray, "rows 3 tokens"]:
+    packed = np.zeros((len(rows), 3, length), np.int32)
     packed[:, 2] = -1
-    for row, texts in zip(packed, rows, strict=False):
-        tokens = [(token, place, slot) for slot, text in enumerate(texts) for place, token in enumerate(ids[text])]
-        row[:, : len(tokens)] = np.transpose(tokens)
+    for row, texts in zip(packed, rows, strict=True):
+        start = 0
+        for slot, text in enumerate(texts):
+            own = row[:, start : (start := start + len(ids[text]))]
+            own[0], own[1], own[2] = ids[text], np.arange(own.shape[1]), slot
     return packed
