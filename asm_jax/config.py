@@ -26,7 +26,7 @@ def defaults() -> ConfigDict:
     """The recipe for images."""
     settings: dict[str, Any] = {
         "seed": 0,
-        "steps": 600,
+        "steps": 1000,
         "method": "asm",
         "hidden_labels": False,
         "held_out": 0.1,
@@ -96,7 +96,6 @@ TABLES = {
     "augment": {"warp": 0.0, "shift": 0.0, "dropout": 0.1},
     "optimiser": {"weight_decay": 0.3, "prior": 5.0, "colour_penalty": 0.0},
     "loss": {"reconstruction": 0.1},
-    "likelihood": {"steps": 1500, "rows": 256},
     "clustering": {"rows": 256},
     "gdro": {"step_size": 1.0},
     "lff": {"q": 0.3},
@@ -119,7 +118,6 @@ FROZEN = {
     "augment": {"warp": 0.0, "shift": 0.0, "flip": False, "dropout": 0.15},
     "optimiser": {"learning_rate": 1e-3, "weight_decay": 0.3, "prior": 5.0, "colour_penalty": 0.0},
     "loss": {"reconstruction": 0.1},
-    "likelihood": {"steps": 1000, "rows": 256, "learning_rate": 1e-3},
     "clustering": {"rows": 256},
     "dro": {"threshold": 0.1},
     "gdro": {"step_size": 0.001},
@@ -130,17 +128,17 @@ FROZEN = {
 
 FINE_TUNED = {
     **BACKBONE,
-    "steps": 200,
+    "steps": 400,
     "bags": {"count": 4, "size": 16},
     "augment": {"warp": 0.08, "shift": 0.06, "dropout": 0.0},
     "optimiser": {"learning_rate": 1e-3, "weight_decay": 0.05, "prior": 0.0, "colour_penalty": 0.0},
     "loss": {"reconstruction": 0.0},
-    "likelihood": {"steps": 400, "rows": 64, "learning_rate": 1e-3},
 }
 """What changes when a backbone learns too."""
 
 PUBLISHED = {
     "stop_gradient": False,
+    "within_class": False,
     "held_out": 0.0,
     "checkpoint_every": 100,
     "balancing": "none",

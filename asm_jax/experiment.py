@@ -57,7 +57,7 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
     method = METHODS[config.method]
     scheme = SCHEMES[method.scheme(config)]
     whole, network, fixed = _for_training(config, given)
-    problem, notes = scheme.prepare(whole)
+    problem = whole
 
     balance_rows = scheme.balance
     if hidden:
@@ -79,7 +79,7 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
     predicted = diagnosis.classes_predicted(probabilities(sample).argmax(1), given.groups)
     model = _exported(config, fixed | outcome.network, given, oracle=hidden is not None)
     model = replace(model, importance=importance.of_columns(probabilities, given.encoding, sample))
-    return Fit(model, balance, outcome, (diagnosis.solvable(problem), *notes, *balance.checks, predicted), whole)
+    return Fit(model, balance, outcome, (diagnosis.solvable(problem), *balance.checks, predicted), whole)
 
 
 def fit_baseline(config: ConfigDict, given: Problem, trainer: Trainer) -> TrainedModel:
@@ -89,9 +89,14 @@ def fit_baseline(config: ConfigDict, given: Problem, trainer: Trainer) -> Traine
     return _exported(config, fixed | outcome.network, given, oracle=False)
 
 
+def _encoder_settings(config: ConfigDict, problem: Problem) -> dict[str, Any]:
+    z_size = config.encoder.z_size or METHODS[config.method].z_size(config, len(problem.groups.classes))
+    return config.encoder.to_dict() | {"z_size": z_size}
+
+
 def _for_training(config: ConfigDict, problem: Problem) -> tuple[Problem, Network, Params]:
     """A frozen backbone turns images into a table, once. Its weights are fixed, and no part of the network."""
-    settings, fixed = config.encoder.to_dict(), {}
+    settings, fixed = _encoder_settings(config, problem), {}
     if (name := settings["backbone"]) and settings["frozen"]:
         weights = backbones.pretrained(name)
         problem, details = features.of_problem(backbones.kind_of(name), weights, settings["details"], problem)
@@ -102,7 +107,7 @@ def _for_training(config: ConfigDict, problem: Problem) -> tuple[Problem, Networ
 
 def _exported(config: ConfigDict, params: Params, given: Problem, oracle: bool) -> TrainedModel:
     """The model reads the inputs as they were given, in float32, and so holds any pretrained encoder too."""
-    network = Network.of(config.encoder, given.encoding, given.groups.shape)
+    network = Network.of(_encoder_settings(config, given), given.encoding, given.groups.shape)
     sentences = Embedder(config.encoder.text).encoder if given.encoding.texts else None
     return replace(TrainedModel.of(network, params, given.groups, oracle), sentences=sentences)
 
@@ -138,7 +143,6 @@ def summarise(fitted: Fit, dataset: Dataset, trainer: Trainer, baseline: Trained
             }
             for stage in trainer.outcomes
         ],
-        "balancing_stage": balance.chosen_stage,
     }
     if membership and balance.by_group:
         results["deployment_shares"] = [

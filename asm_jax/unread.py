@@ -55,6 +55,7 @@ def _switched_off(config: ConfigDict) -> Iterator[tuple[str, Iterable[str]]]:
         (config.method == "erm", "with method=erm", ["report.baseline"]),
         (not decodes, "with loss.reconstruction=0", ["loss.pixels"]),
         (not config.loss.adversarial, "with loss.adversarial=0", ["stop_gradient"]),
+        (config.within_class, "with within_class", ["stop_gradient"]),
         (
             config.discriminator.pooling == "instance",
             "with discriminator.pooling=instance",

@@ -44,13 +44,13 @@ ZERO_ALLOWED = (
     "encoder.z_size",
     "encoder.code_size",
     "encoder.details",
-    "likelihood.restarts",
+    "likelihood.rounds",
     "checkpoint_every",
     "data.image_size",
 )
 """Every other whole number is at least 1, and every other fraction at least 0."""
 POSITIVE = (
-    *("optimiser.learning_rate", "likelihood.learning_rate", "clustering.learning_rate"),
+    *("optimiser.learning_rate", "clustering.learning_rate"),
     *(key for method in METHODS.values() for key in method.positive),
 )
 MAXIMA = {
@@ -130,9 +130,10 @@ def resolved(base: ConfigDict, overrides: Settings, image_side: int = 0) -> Conf
     config.update_from_flattened_dict(overrides)
     _check_values(config)
     method = METHODS[config.method]
-    if METHODS[base.method].scheme(base) == "likelihood" != method.scheme(config) and "steps" not in overrides:
-        # What takes the place of the base's two stages gets the steps of both.
-        config.steps = (config.steps + config.likelihood.steps) // method.passes
+    if config.method != base.method and "steps" not in overrides:
+        config.steps = max(config.steps // method.passes, 1)
+    if config.within_class is None:
+        config.within_class = teaches_classes(config)
     if config.stop_gradient is None:
         # Without labels for deployment slots, the stop keeps the two sets from meeting.
         config.stop_gradient = teaches_classes(config)
@@ -145,6 +146,8 @@ def checked(config: ConfigDict, keys: Collection[str]) -> FrozenConfigDict:
     _refuse_unread(config, keys)
     if config.data.label and name_key(config.data.label) in map(name_key, listed(config.data.attribute)):
         raise UserError(f"{config.data.label!r} cannot be both the label and the attribute.")
+    if config.method == "asm" and config.within_class and config.balancing not in ("likelihood", "oracle"):
+        raise UserError("within_class needs the deployment rows' groups: choose balancing=likelihood.")
     if config.label_noise and not (config.encoder.backbone and config.encoder.frozen):
         raise UserError("label_noise needs a frozen encoder.backbone, whose features say which groups are alike.")
     if config.accumulate > 1 and not METHODS[config.method].accumulates:

@@ -12,7 +12,6 @@ from asm_jax import experiment, validation
 from asm_jax.data import splits
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation import metrics
-from asm_jax.methods import METHODS
 from benchmarks.scenarios import Scenario
 from benchmarks.shared_stages import Memory, SharingTrainer
 
@@ -22,12 +21,8 @@ LINEAR_ORACLE = {"reference": "linear"}
 
 def measure(scenario: Scenario, settings: dict[str, Any], seed: int, memory: Memory) -> dict[str, Any]:
     started = time.perf_counter()
-    config = _configured(scenario, settings, seed)
+    config = configured(scenario, settings, seed)
     dataset = scenario.load(config)
-    if config.method != "asm":
-        counting = time.perf_counter()
-        config = _configured(scenario, settings, seed, _balancing_steps(scenario, dataset, seed, memory))
-        started += time.perf_counter() - counting
     trainer = SharingTrainer(config, memory)
     if settings == LINEAR_ORACLE:
         results = {"oracle": True, "test": _linear_oracle(dataset), "checks": []}
@@ -48,6 +43,7 @@ def measure(scenario: Scenario, settings: dict[str, Any], seed: int, memory: Mem
         "missing_groups": mean_over(True),
         "seen_groups": mean_over(False),
         "probe": (test.get("attribute_probe") or {}).get("accuracy"),
+        "rate_gap": max(test[rate]["max_difference"] or 0 for rate in ("tpr", "tnr")),
         "share_error": results.get("largest_share_error"),
         "clustering": results.get("clustering_accuracy"),
         "failed_checks": " ".join(check["name"] for check in results["checks"] if not check["passed"]),
@@ -65,24 +61,12 @@ def changes(scenario: Scenario, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def resolved(scenario: Scenario, settings: dict[str, Any]) -> dict[str, str]:
-    return {key: str(value) for key, value in configs.flattened(_configured(scenario, settings, 0)).items()}
+    return {key: str(value) for key, value in configs.flattened(configured(scenario, settings, 0)).items()}
 
 
-def _configured(scenario: Scenario, settings: dict[str, Any], seed: int, first_steps: int = 0) -> ConfigDict:
-    """Matching is equally long under every scheme. A baseline gets the steps of matching and of what precedes it."""
-    own, base = {} if settings == LINEAR_ORACLE else settings, configs.load(scenario.config)
-    usual, method = validation.configured(base, scenario.settings), METHODS[own.get("method", "asm")]
-    total = usual.steps + (first_steps or usual.likelihood.steps)
-    steps = usual.steps if method.name == "asm" else total // method.passes
-    return validation.configured(base, {**scenario.settings, "steps": steps, **own, "seed": seed})
-
-
-def _balancing_steps(scenario: Scenario, dataset: Dataset, seed: int, memory: Memory) -> int:
-    """How many steps the default takes before matching, on this data and seed, with its restarts."""
-    config = _configured(scenario, {"steps": 1}, seed)
-    trainer = SharingTrainer(config, memory)
-    experiment.fit(config, dataset.problem, trainer)
-    return trainer.steps_taken - config.steps
+def configured(scenario: Scenario, settings: dict[str, Any], seed: int) -> ConfigDict:
+    own = {} if settings == LINEAR_ORACLE else settings
+    return validation.configured(configs.load(scenario.config), {**scenario.settings, **own, "seed": seed})
 
 
 def _linear_oracle(dataset: Dataset) -> dict[str, Any]:

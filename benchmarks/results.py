@@ -23,13 +23,13 @@ def summary(study: Study, runs: pd.DataFrame) -> pd.DataFrame:
         if len(good):
             row |= {"oracle": good.oracle.any(), first: good[first].mean()}
             row |= {"spread": good[first].std(), "worst_seed": good[first].min()}
-            row |= {name: _tally(good[name]) if name == "failed_checks" else good[name].mean() for name in others}
+            row |= {name: tally(good[name]) if name == "failed_checks" else good[name].mean() for name in others}
             row["seconds"] = round(good.seconds.mean())
         rows.append(row | {"failed_runs": len(chosen) - len(good) or None, "release": version("asm-jax")})
     return pd.DataFrame(rows).dropna(axis=1, how="all")
 
 
-def _tally(checks: pd.Series) -> str:
+def tally(checks: pd.Series) -> str:
     return ", ".join(f"{name} ({count})" for name, count in Counter(" ".join(checks).split()).items())
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
+from asm_jax import experiment
 from asm_jax.data import sources, splits
 from asm_jax.data.batches import generator
 from asm_jax.data.benchmarks import acs, adult, celeba
@@ -32,7 +33,7 @@ class Scenario:
 
     def load(self, config: ConfigDict) -> Dataset:
         rng = generator(config.seed, "scenario")
-        dataset = self.source(ConfigDict(config.data.to_dict()), rng) if self.source else sources.load(config)
+        dataset = self.source(ConfigDict(config.data.to_dict()), rng) if self.source else experiment.load(config)
         return self.change(dataset, rng) if self.change else dataset
 
 
@@ -150,9 +151,9 @@ def new_table_task(
     return load
 
 
-def new_celeba_task(label: str, attribute: str) -> Callable[[ConfigDict, Rng], Dataset]:
+def new_celeba_task(label: str, attribute: str, size: int = 64) -> Callable[[ConfigDict, Rng], Dataset]:
     def load(data: ConfigDict, rng: Rng) -> Dataset:
-        folder, encoding, groups = data_folder(data, "celeba"), ImageEncoding(64), Groups(("0", "1"), (0, 1))
+        folder, encoding, groups = data_folder(data, "celeba"), ImageEncoding(size), Groups(("0", "1"), (0, 1))
         table = celeba.read_attributes(folder / celeba.ATTRIBUTES).astype(int)
         images = Rows.of(celeba.read_images(folder, list(table.index), encoding))
         everyone = LabelledSet(images, table[label].to_numpy(), table[attribute].to_numpy())
@@ -186,6 +187,12 @@ def acs_task(label: str, attribute: str, lacking: str, *dropped: str) -> Scenari
     )
 
 
+def whole_faces(label: str, attribute: str, lacking: str) -> Scenario:
+    """What a user gets for a folder of photographs."""
+    settings = missing(lacking) | {"encoder.backbone": "dinov2-small"}
+    return Scenario("images", settings, source=new_celeba_task(label, attribute, 140))
+
+
 CELEBA_GROUPS = {
     "no_smiling_women": "female:smiling",
     "no_smiling_men": "male:smiling",
@@ -206,6 +213,10 @@ FEATURES = {
     },
     "pacs": Scenario("pacs"),
     "pacs_112_pixels": Scenario("pacs", {"data.image_size": 112}),
+}
+WHOLE_FACES = {
+    f"celeba_whole_{name}": whole_faces("Smiling", "Male", lacking)
+    for name, lacking in zip(CELEBA_GROUPS, ("0:1", "1:1", "0:0", "1:0"), strict=True)
 }
 STRESS = {
     "adult_nothing_missing": Scenario("adult", missing("")),
@@ -246,5 +257,6 @@ NEW_IMAGES = {
     ),
     "celeba_gender_by_youth": Scenario("images", missing("0:0"), source=new_celeba_task("Male", "Young")),
 }
-SCENARIOS = PAPERS | FEATURES | STRESS | GREY_DIGITS | NEW_TABLES | NEW_IMAGES
+SCENARIOS = PAPERS | FEATURES | STRESS | GREY_DIGITS | NEW_TABLES | NEW_IMAGES | WHOLE_FACES
+SCENARIOS["dialogue_acts"] = Scenario("dialogue_acts")
 SCENARIOS["cmnist_few_steps"] = Scenario("cmnist", {"steps": 300})  # for batches of four times the usual rows

@@ -9,10 +9,10 @@ from asm_jax.config import flattened
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome, Stage
 
-SHARED = ("likelihood", "auto-encoder")
-NOT_READ_BY_THEM = (
+SHARED = "auto-encoder"
+NOT_READ_BY_IT = (
     *("steps", "bags", "balancing", "clusters", "stop_gradient", "discriminator", "loss"),
-    *("likelihood.pseudo_labels", "likelihood.warm_start", "clustering.warm_start"),
+    *("within_class", "likelihood", "clustering.warm_start"),
 )
 
 Memory = dict[tuple[str, str], tuple[Outcome, float]]
@@ -23,9 +23,8 @@ class SharingTrainer(Trainer):
     def __init__(self, config: ConfigDict, memory: Memory) -> None:
         super().__init__(config.seed)
         settings = flattened(config)
-        read = {key: value for key, value in settings.items() if not key.startswith(NOT_READ_BY_THEM)}
-        # Balancing decides which rows are too scarce to use.
-        self._settings = json.dumps([read, config.loss.pixels, config.balancing == "likelihood"])
+        read = {key: value for key, value in settings.items() if not key.startswith(NOT_READ_BY_IT)}
+        self._settings = json.dumps([read, config.loss.pixels])
         self._memory = memory
         self.seconds_saved = 0.0
 

@@ -111,10 +111,10 @@ def methods(folder: Path) -> Iterator[tuple[str, Cost]]:
 def faces(folder: Path) -> Iterator[tuple[str, Cost]]:
     """Mostly decoding, evaluation and the report."""
     os.environ["ASM_JAX_CACHE"] = str(folder / "cache")
-    short = f"data.root={folder}", "data.image_size=64", "steps=100", "likelihood.steps=100", "likelihood.restarts=0"
+    short = f"data.root={folder}", "data.image_size=64", "steps=100"
     for count in (20_260, 202_599):
         apart(synthetic.write_faces, folder, count)
-        yield f"`celeba` at 64 pixels, 100 steps a stage, {count:,} new images", train(folder, "celeba", *short)
+        yield f"`celeba` at 64 pixels, 100 steps, {count:,} new images", train(folder, "celeba", *short)
     del os.environ["ASM_JAX_CACHE"]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from asm_jax.methods import METHODS
 from asm_jax.models.discriminator import POOLINGS
 from benchmarks.measure import LINEAR_ORACLE
-from benchmarks.scenarios import FEATURES, GREY_DIGITS, NEW_IMAGES, NEW_TABLES, PAPERS, STRESS
+from benchmarks.scenarios import FEATURES, GREY_DIGITS, NEW_IMAGES, NEW_TABLES, PAPERS, STRESS, WHOLE_FACES
 
 Variants = dict[str, dict[str, Any]]
 
@@ -62,9 +62,16 @@ STUDIES = {
     "headline": Study(tuple(PAPERS), OURS | ERM, ("robust", "worst_group", "share_error", "probe"), range(10)),
     "discriminators": Study(
         ("cmnist", "adult", "acs", CELEBA, "pacs"),
-        poolings("papers' objective", TRUE_BAGS) | poolings("with class term", {}),
+        poolings("papers' objective", TRUE_BAGS) | poolings("with class term", {"within_class": False}),
         ("robust", "worst_group", "probe"),
     ),
+    "within_class": Study(
+        ("cmnist", "adult", "acs", "celeba_whole_no_smiling_women", "pacs", "dialogue_acts"),
+        {"bags": {}, "rows": {"discriminator.pooling": "instance"}, "no adversary": {"loss.adversarial": 0.0}},
+        ("robust", "group_mean", "worst_group", "rate_gap", "probe"),
+        range(3),
+    ),
+    "whole_faces": Study(tuple(WHOLE_FACES), OURS, ("robust", "worst_group", "share_error", "probe"), range(3)),
     "discriminators_quick": Study(("cmnist", "adult"), poolings("papers' objective", TRUE_BAGS), seeds=range(3)),
     "discriminators_by_balancing": Study(
         ("cmnist", "adult"),
@@ -104,7 +111,7 @@ STUDIES = {
     "balancing": Study(
         ("cmnist", "adult"),
         {name: {"balancing": name} for name in ("none", "kmeans", "ranking", "oracle")}
-        | {"likelihood": {"likelihood.warm_start": False}, "likelihood, warm start": {}}
+        | {"likelihood": {}}
         | {"ranking, warm start": {"balancing": "ranking", "clustering.warm_start": True}}
         | {f"ranking, {count} clusters": {"balancing": "ranking", "clusters": count} for count in (6, 8)}
         | {"ranking, 1,500 steps": {"balancing": "ranking", "steps": 1500}},
@@ -123,12 +130,12 @@ STUDIES = {
             "no adversary": {"loss.adversarial": 0.0},
             "no decoder": {"loss.reconstruction": 0.0},
             "no class head": {"loss.classes": 0.0},
-            "no stop-gradient": {"stop_gradient": False},
-            "no parsimony": {"likelihood.parsimony": 0.0},
-            "no sharpness": {"likelihood.sharpness": 0.0},
+            "sets matched, not classes": {"within_class": False},
+            "no further rounds": {"likelihood.rounds": 0},
+            "no contrast": {"likelihood.contrast": False},
+            "no neighbours": {"likelihood.neighbours": False},
             "no held-out choice": {"held_out": 0.0},
             "no pseudo-labels": {"likelihood.pseudo_labels": False},
-            "no warm start": {"likelihood.warm_start": False},
             "no weight decay": {"optimiser.weight_decay": 0.0, "optimiser.prior": 0.0},
             "no augmentation": {},
         },
@@ -145,7 +152,6 @@ STUDIES = {
         DIGITS,
         {
             "asm": {},
-            "asm, no restarts": {"likelihood.restarts": 0},
             "asm, colour-blind stem": {"encoder.colour_blind": True},
             "erm": {"method": "erm"},
             "erm, colour-blind stem": {"method": "erm", "encoder.colour_blind": True},

@@ -10,11 +10,10 @@ from asm_jax.config import PUBLISHED, recipe
 # The crop is the face from the eyes down.
 OURS = {
     "data": {"source": "celeba", "missing": "female:smiling", "image_size": 32, "crop": 0.42, "crop_centre": 0.66},
-    "steps": 1000,
+    "steps": 2000,
     "loss": {"reconstruction": 1.0},
     "augment": {"warp": 0.05, "shift": 0.05, "flip": True},
     "optimiser": {"learning_rate": 2e-3, "weight_decay": 0.7},
-    "likelihood": {"steps": 2000, "learning_rate": 2e-3},
 }
 PAPER = {
     "data": {"image_size": 64, "crop": 1.0, "crop_centre": 0.5},

@@ -7,9 +7,8 @@ from asm_jax.config import PUBLISHED, PUBLISHED_DIGITS, recipe
 
 OURS = {
     "data": {"source": "digits", "missing": "purple:4"},
-    "steps": 300,
+    "steps": 500,
     "encoder": {"widths": (16,), "strides": (4,)},
-    "likelihood": {"steps": 400},
     "report": {"show_data": True},
 }
 

@@ -9,10 +9,9 @@ get_config = recipe(
     {
         "data": {"source": "images"},
         "encoder": {"backbone": "auto"},  # the rest is for images that get none
-        "steps": 1000,
+        "steps": 2000,
         "loss": {"reconstruction": 3.0},
         "augment": {"warp": 0.08, "shift": 0.06},
         "optimiser": {"learning_rate": 2e-3, "weight_decay": 0.3},
-        "likelihood": {"steps": 2000, "learning_rate": 2e-3},
     }
 )

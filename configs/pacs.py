@@ -13,7 +13,6 @@ MISSING = (
 OURS = {
     "data": {"source": "pacs", "missing": MISSING},
     "encoder": {"backbone": "dinov2-small"},
-    "likelihood": {"steps": 500},  # any longer, and it memorises which set each row is from
 }
 
 get_config = recipe(FROZEN, OURS)

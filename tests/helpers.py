@@ -11,10 +11,11 @@ import safetensors.numpy
 
 from asm_jax import config, train, validation
 from asm_jax.balancing.scheme import Balance
+from asm_jax.core.bags import Membership
 from asm_jax.data import sources
 from asm_jax.models.network import Network
 
-QUICK = {"steps": 100, "likelihood.steps": 300}
+QUICK = {"steps": 200}
 
 
 def people(rows, seed, shift=0.0):
@@ -83,9 +84,10 @@ def configured(name, settings=None):
 def prepared(config):
     """The arguments of a method's stage, without balancing."""
     problem = sources.load(config).problem
+    dealt = Membership.hard(np.arange(len(problem.deployment)) % len(problem.groups), len(problem.groups))
     return (
         problem,
-        Balance(problem.groups.possible),
+        Balance(problem.groups.possible, dealt if config.within_class else None, by_group=config.within_class),
         Network.of(config.encoder, problem.encoding, problem.groups.shape, config.precision),
         config,
     )

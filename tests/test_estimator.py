@@ -37,7 +37,7 @@ def test_the_estimator_is_the_command(tmp_path):
     model.save("saved/model")
     np.testing.assert_equal(weights("saved"), weights("w"))
     assert model.classes_.tolist() == ["high", "low"]
-    assert model.transform(TEST[INPUTS]).shape == (len(TEST), 16)
+    assert model.transform(TEST[INPUTS]).shape == (len(TEST), 1)
     shares = [group["share"] for group in model.summary_["deployment_shares"]]
     np.testing.assert_allclose(shares, 0.25, atol=0.04)
 
@@ -173,7 +173,7 @@ def test_drift_is_told_from_a_missing_group():
 
 def test_a_group_that_the_deployment_set_lacks_is_not_invented():
     with pytest.warns(UserWarning, match="no rows of female:high"):
-        model = fitted(deployment=without_rich_women(DEPLOYMENT), settings={**QUICK, "likelihood.steps": 900})
+        model = fitted(deployment=without_rich_women(DEPLOYMENT))
     assert model.summary_["deployment_shares"][0]["share"] < 0.03
 
 
@@ -186,7 +186,7 @@ def test_a_handful_of_rows_does_no_worse_than_none():
     handful = people(100, 5).query("sex == 'female' and income == 'high'")[:4]
     model = fitted(pd.concat([LABELLED, handful]))
     assert not failed_checks(model.summary_)
-    assert any("too few labelled rows of female:high" in check["message"] for check in model.summary_["checks"])
+    assert any("few labelled rows of female:high" in check["message"] for check in model.summary_["checks"])
     assert accuracy_on_rich_women(model) > 0.88
 
 

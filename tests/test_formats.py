@@ -41,14 +41,18 @@ def contents(folder):
 @pytest.mark.parametrize("parts", [("checkpoints", "model"), ("checkpoints",)], ids=["finished", "killed"])
 def test_a_folder_of_the_first_format_is_found_and_resumes_whatever_the_defaults_are_now(parts, monkeypatch):
     settings = first_release("runs/table-asm-01234567", *parts) | {"report.baseline": False}
-    monkeypatch.setitem(config.TABLES, "likelihood", {"rows": 8, "warm_start": False})
+    monkeypatch.setitem(config.TABLES, "bags", {"size": 8})
     monkeypatch.setitem(config.TABLES, "encoder", {"norm": "layer"})
     for _ in ("migrated", "of today's format"):
         train.main(["--config=table", *(f"--config.{key}={value}" for key, value in settings.items())])
         (folder,) = Path("runs").iterdir()
         assert json.loads((folder / "metrics.json").read_text())["timing"]["steps_per_second"] is None
         for name, expected in weights(FIRST).items():
-            np.testing.assert_allclose(weights(folder)[name], expected, atol=1e-3, err_msg=name)
+            if "head" not in name:  # these are in no checkpoint: they are fitted to the estimate of the groups
+                np.testing.assert_allclose(weights(folder)[name], expected, atol=1e-3, err_msg=name)
+        rows = pd.read_csv(FIRST / "expected.csv")
+        probabilities = SupportMatchingClassifier.load(folder / "model").predict_proba(rows)[:, 0]
+        np.testing.assert_array_equal(probabilities > 0.5, rows.probability > 0.5)
     assert saved_steps(folder) == {"likelihood": 300, "matching": 100}
     assert contents(FIRST / "checkpoints").items() <= contents(folder / "checkpoints").items()
 
@@ -57,7 +61,7 @@ def test_a_folder_of_the_first_format_refuses_what_clashes_and_is_left_as_it_was
     settings = first_release("w", "checkpoints", "model")
     before = contents("w")
     for name, changes, cause in [
-        ("table", {"likelihood.warm_start": False}, "warm_start was True and is False"),
+        ("table", {"likelihood.pseudo_labels": False}, "pseudo_labels was True and is False"),
         ("table", {"data.deployment": "test.csv"}, "input data has changed"),
         ("digits", None, "it began from table"),
     ]:

@@ -9,14 +9,13 @@ from asm_jax.data import sources
 from asm_jax.data.sets import UNKNOWN
 
 SHORT = {"steps": 25, "report.baseline": False}
-LIKELIHOOD = SHORT | {"likelihood.steps": 50, "likelihood.restarts": 0}
 
 
 def same_weights(first, second):
     return all(np.array_equal(values, weights(second)[name]) for name, values in weights(first).items())
 
 
-@pytest.mark.parametrize("settings", [LIKELIHOOD, SHORT | {"balancing": "oracle"}], ids=["default", "oracle"])
+@pytest.mark.parametrize("settings", [SHORT, SHORT | {"balancing": "oracle"}], ids=["default", "oracle"])
 def test_only_an_oracle_feels_a_benchmarks_hidden_labels(tmp_path, settings):
     table, settings = adult_table(np.random.default_rng(0)), settings | {"data.root": str(tmp_path)}
     write_adult(tmp_path, table)
@@ -38,7 +37,7 @@ def test_labels_in_the_users_deployment_and_test_files_are_not_felt(tmp_path):
         files = table_settings(
             tmp_path, None, deployment.drop(columns="sex"), test.assign(sex=np.roll(test.sex, shift))
         )
-        run("table", name, files | LIKELIHOOD)
+        run("table", name, files | SHORT)
     assert same_weights("first", "second")
 
 

@@ -33,14 +33,14 @@ def test_the_table_example():
     without_rich_women(people(2000, 0)).to_csv("labelled.csv", index=False)
     for name, seed in [("unlabelled", 1), ("new", 2)]:
         people(2000, seed).drop(columns=["sex", "income"]).to_csv(f"{name}.csv", index=False)
-    run_commands(blocks("sh")[0], "steps=100", "likelihood.steps=300")
+    run_commands(blocks("sh")[0], "steps=100")
     assert (pd.read_csv("predictions.csv").prediction == people(2000, 2).income).mean() > 0.88
 
 
 def test_the_image_example():
     write_images(300)
     Path("deployment").rename("unlabelled")
-    run_commands(blocks("sh")[1], "steps=40", "likelihood.steps=200", "likelihood.rows=32", "bags.size=8")
+    run_commands(blocks("sh")[1], "steps=150", "bags.size=8")
     found = pd.read_csv("predictions.csv")
     assert (found.prediction == ["flat", "flat", "tall", "tall"] * 75).mean() > 0.97
     assert list(found.path.str[:3].astype(int)) == list(range(300))

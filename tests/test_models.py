@@ -29,9 +29,10 @@ def test_a_verdict_ignores_the_order_of_its_bag_and_all_other_bags(pooling):
     z, order = rng.standard_normal((3, 7, 5), np.float32), rng.permutation(7)
     params, apply = randomised(module, z), jax.jit(module.apply)
     logits, weights = map(np.array, apply(params, z))
+    logits = logits.squeeze(3)
     changed = z[:, order]
     changed[2] += 1
-    again = np.array(apply(params, changed)[0])
+    again = np.array(apply(params, changed)[0]).squeeze(3)
     assert logits.shape == (2, 3, 7 if pooling == "instance" else 1)
     np.testing.assert_allclose(np.sort(again[:, :2]), np.sort(logits[:, :2]), atol=1e-4)
     np.testing.assert_allclose(weights.sum(-1), 1, atol=1e-5)
@@ -47,7 +48,7 @@ def test_dot_product_attention_is_the_formula_of_the_paper():
     params = randomised(module, h)
     query, key = jax.tree.map(lambda leaf: leaf[0], params["params"]["DotProductAttention_0"]).values()
     scores = np.exp((h[0] @ key["kernel"].T) @ (h[0] @ query["kernel"] + query["bias"]).mean(0) / 2)
-    np.testing.assert_allclose(jax.jit(module.apply)(params, h)[1][0, 0], scores / scores.sum(), rtol=1e-4)
+    np.testing.assert_allclose(jax.jit(module.apply)(params, h)[1][0, 0, 0], scores / scores.sum(), rtol=1e-4)
 
 
 def strided(x, kernel, stride):

@@ -7,6 +7,7 @@ from helpers import QUICK, people, run, table_settings, without_rich_women
 
 MARKUP = "<script>document.title='run'</script>"
 NAMES = {"female": MARKUP, "high": "<i>&amp;[/bold]\x1b[2J"}
+TOWNS = "Leeds", "York", "Hull"
 
 
 def report(folder, **more):
@@ -26,10 +27,11 @@ def test_the_page_holds_no_cells_unless_asked_and_labels_stay_text(tmp_path, cap
     assert "no data" in page
     assert "<script" not in page
     assert "http" not in page.replace("http-equiv", "")
-    assert "York" not in page
+    assert not any(town in page for town in TOWNS)
     named = [int(cell.split("<")[0]) for cell in page.split("<td>P")[1:]]
     assert people(2000, 1).iloc[named][["sex", "income"]].drop_duplicates().to_numpy().tolist() == [["female", "high"]]
-    assert "York" in report(tmp_path, **{"report.show_data": True})[1]
+    _, shown = report(tmp_path, **{"report.show_data": True})
+    assert any(town in shown for town in TOWNS)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")

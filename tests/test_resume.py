@@ -12,16 +12,15 @@ from asm_jax.training.checkpoints import Checkpoints
 SHORT = {**QUICK, "report.baseline": False}
 
 
-def test_a_run_killed_in_each_stage_ends_like_an_unbroken_one(tmp_path):
-    settings = {**table_settings(tmp_path), **SHORT, "steps": 600, "likelihood.steps": 600}
+def test_a_run_that_is_killed_ends_like_an_unbroken_one(tmp_path):
+    settings = {**table_settings(tmp_path), **SHORT, "steps": 600}
     unbroken = run("table", "unbroken", settings)
     assert unbroken["resumed_from_step"] == 0
-    assert saved_steps("unbroken") == {"likelihood": 600, "matching": 600}
-    assert len(list(Path("unbroken").glob("checkpoints/*/*"))) == 2
+    assert saved_steps("unbroken") == {"matching": 600}
+    assert len(list(Path("unbroken").glob("checkpoints/*/*"))) == 1
 
     settings["checkpoint_every"] = 50
     for stage, number, code in [
-        ("likelihood", signal.SIGKILL, -9),
         ("matching", signal.SIGKILL, -9),
         ("matching", signal.SIGTERM, 143),
     ]:
@@ -39,8 +38,7 @@ def test_a_run_killed_in_each_stage_ends_like_an_unbroken_one(tmp_path):
 
 def test_four_devices_give_the_update_of_one(tmp_path):
     # Adam's weights hide a gradient's scale, so compare its moments, and leave clipping off.
-    settings = {**table_settings(tmp_path), **SHORT, "steps": 2, "likelihood.steps": 4, "optimiser.clip": 0}
-    settings["likelihood.restarts"] = 0
+    settings = {**table_settings(tmp_path), **SHORT, "steps": 2, "optimiser.clip": 0}
     four = start("table", "four", settings, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
     run("table", "one", settings)
     finish(four)
@@ -78,11 +76,11 @@ def test_two_processes_match_two_devices_and_resume_after_one_is_killed(tmp_path
         np.testing.assert_allclose(weights("pair")[name], expected, atol=1e-5)
 
 
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, capsys):
+def test_a_non_finite_loss_stops_the_run_and_saves_nothing(tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         run("table", "w", {**table_settings(tmp_path), **SHORT, "optimiser.learning_rate": 1e30})
     assert "Non-finite loss at step 2 of the matching stage" in capsys.readouterr().err
-    assert saved_steps("w") == {"likelihood": 300}
+    assert saved_steps("w") == {}
     assert not Path("w/model").exists()
 
 
@@ -100,5 +98,5 @@ def test_a_failed_save_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, cap
         with pytest.raises(SystemExit, match="1"):
             run("table", "w", settings)
     assert "Could not save a checkpoint" in capsys.readouterr().err
-    assert saved_steps("w") == {"likelihood": 100}
+    assert saved_steps("w") == {"matching": 100}
     assert run("table", "w", settings)["resumed_from_step"] == 100

@@ -1,12 +1,9 @@
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from asm_jax import config
-from asm_jax.balancing import diagnosis, likelihood
 from benchmarks import study
 from benchmarks.measure import LINEAR_ORACLE, measure
 from benchmarks.scenarios import SCENARIOS
@@ -35,7 +32,7 @@ def test_a_study_shows_failures_and_skips_finished_runs(generated_data, monkeypa
 
 def test_a_shared_first_stage_changes_no_result(generated_data, monkeypatch):
     monkeypatch.setenv("ASM_JAX_DATA", str(generated_data))
-    short, shared, alone = {"steps": 25, "likelihood.steps": 50, "likelihood.restarts": 0}, {}, {}
+    short, shared, alone = {"steps": 25, "balancing": "kmeans", "clustering.pretrain_steps": 25}, {}, {}
     measure(SCENARIOS["acs"], short, 0, shared)
     first_stages = dict(shared)
     results = [measure(SCENARIOS["acs"], short | {"loss.classes": 0.5}, 0, memory) for memory in (shared, alone)]
@@ -43,17 +40,11 @@ def test_a_shared_first_stage_changes_no_result(generated_data, monkeypatch):
     assert results[0] | {"seconds": 0} == results[1] | {"seconds": 0}
 
 
-def test_a_baseline_gets_as_many_steps_as_the_default_took_with_its_restarts(generated_data, monkeypatch):
+def test_a_baseline_gets_as_many_steps_as_the_default(generated_data, monkeypatch):
     monkeypatch.setenv("ASM_JAX_DATA", str(generated_data))
-    monkeypatch.setattr(diagnosis, "VANISHED", 2.0)  # every attempt is restarted
-    monkeypatch.setattr(diagnosis, "REVEALING_AUC", 0.0)
-    monkeypatch.setattr(likelihood, "SIGN_OF_DRIFT", np.inf)
-    monkeypatch.setattr(likelihood, "choose", lambda attempts, _: replace(attempts[0], vanished=np.zeros((2, 2), bool)))
-    monkeypatch.setitem(config.TABLES, "steps", 25)
-    monkeypatch.setitem(config.TABLES, "likelihood", {"steps": 50})
-    memory = {}
-    ours, erm = (measure(SCENARIOS["acs"], {"method": method}, 0, memory)["steps"] for method in ("asm", "erm"))
-    assert ours == erm > 75
+    monkeypatch.setitem(config.TABLES, "steps", 26)
+    steps = [measure(SCENARIOS["acs"], {"method": method}, 0, {})["steps"] for method in ("asm", "jtt")]
+    assert steps == [26, 26]
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -87,8 +87,8 @@ def test_a_tint_is_learnt_as_the_class_when_an_attribute_value_has_no_labels():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 Image.fromarray((pixels + 12 * np.array([[[tint, 0, 1 - tint]]])).astype(np.uint8)).save(path)
     settings = {f"data.{name}": name for name in ("labelled", "deployment", "test")}
-    settings |= {"data.unlabelled_attributes": "plain", "steps": 100, "likelihood.steps": 200, "report.baseline": False}
-    settings |= {"likelihood.rows": 32, "encoder.widths": "16", "encoder.strides": "4"}
+    settings |= {"data.unlabelled_attributes": "plain", "steps": 200, "report.baseline": False}
+    settings |= {"encoder.widths": "16", "encoder.strides": "4"}
     assert run("images", "w", settings)["test"]["worst_group_accuracy"] > 0.97
     assert not any("colour" in name for name in weights("w"))
 
@@ -97,7 +97,7 @@ def test_a_tint_is_learnt_as_the_class_when_an_attribute_value_has_no_labels():
 @pytest.mark.parametrize("name", ["cmnist", "cmnist_3digit", "cmnist_missing_colour", "adult", "acs"])
 def test_every_shipped_recipe_builds_its_objective(generated_data, name, variant):
     settings = configured(name + variant, {"data.root": str(generated_data)})
-    assert settings.stop_gradient == (not variant)
+    assert settings.stop_gradient == settings.within_class == (not variant)
     problem, balance, network, _ = prepared(settings)
     stage = support_matching.stage(problem, balance, network, settings)
     batches = jax.tree.map(lambda leaf: leaf[:][None], stage.draw(np.random.default_rng(0), stage.bags))
@@ -122,6 +122,7 @@ def test_every_shipped_recipe_builds_its_objective(generated_data, name, variant
         ("--config=digits --config.discriminator.pooling=max", "choose from gated, dot_product, instance"),
         ("--config=digits --config.method=erm --config.discriminator.pooling=gated", "ignored with method=erm"),
         ("--config=digits --config.method=erm --config.balancing=oracle", "ignored with method=erm"),
+        ("--config=digits --config.balancing=none --config.within_class", "needs the deployment rows' groups"),
         ("--config=digits --config.clusters=6", "ignored with balancing=likelihood"),
         ("--config=digits --config.hidden_labels", "ignored with balancing=likelihood"),
         ("--config=digits --config.gdro.step_size=1", "ignored with method=asm"),
@@ -179,12 +180,8 @@ def test_every_setting_is_documented():
     assert [key for key in config.flattened(config.defaults()) if f"`{key}`" not in manual] == []
 
 
-def test_another_scheme_or_a_baseline_takes_over_the_likelihood_stages_steps():
-    assert configured("cmnist", {"balancing": "ranking"}).steps == 600 + 900
-    assert (
-        configured("cmnist", {"method": "erm"}).steps
-        == 2 * configured("cmnist", {"method": "self_training"}).steps
-        == 1500
-    )
-    assert configured("cmnist", {"balancing": "ranking", "steps": 7}).steps == 7
+def test_every_scheme_and_baseline_takes_as_many_steps_in_all():
+    changes = {}, {"balancing": "ranking"}, {"method": "erm"}, {"method": "self_training"}
+    assert [configured("cmnist", change).steps for change in changes] == [1000, 1000, 1000, 500]
+    assert configured("cmnist", {"method": "self_training", "steps": 7}).steps == 7
     assert configured("cmnist:paper", {"balancing": "oracle"}).steps == 8000

@@ -1,10 +1,9 @@
 """Label-free tests of a problem, and of a posterior over its deployment set."""
 
-from dataclasses import replace
-
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from asm_jax.balancing.calibration import expected_counts
 from asm_jax.balancing.scheme import Check
 from asm_jax.core.bags import Membership, Pools
 from asm_jax.data.sets import Groups, LabelledSet, Problem
@@ -12,10 +11,11 @@ from asm_jax.data.sets import Groups, LabelledSet, Problem
 VANISHED, DOUBTFUL = 0.03, 0.15
 """Below these fractions of an equal share, a group is dropped, or has to show evidence of itself."""
 STANDARD_ERRORS = 3.5
-SCARCE_ROWS, SCARCE_SHARE = 50, 0.05
-"""A group is scarce below both this count and this share of its class's largest group."""
+SCARCE, SCARCE_AMONG_MISSING = 0.6, 0.1
+"""Shares of a group's expected count. Where other groups have no labels at all, they are likelier to own a surplus."""
 DRAWS = 2**13
 REVEALING_AUC = 0.7
+USUAL_NOISE, MOST_CAUTION = 0.14, 6
 
 
 def names(groups: Groups, chosen: Bool[np.ndarray, "..."], limit: int = 6) -> str:
@@ -23,12 +23,18 @@ def names(groups: Groups, chosen: Bool[np.ndarray, "..."], limit: int = 6) -> st
     return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
+def _linked(seen: Bool[np.ndarray, "attributes classes"]) -> Bool[np.ndarray, " classes"]:
+    """The classes that a chain of shared attribute values joins to the first."""
+    linked = seen.T.astype(int) @ seen > 0
+    reached = linked[0]
+    for _ in linked:
+        reached = linked[reached].any(0)
+    return reached
+
+
 def solvable(problem: Problem) -> Check:
     """Classes can be told from attributes only if shared attribute values link all the classes."""
-    linked = problem.seen.T.astype(int) @ problem.seen > 0
-    reached = linked[0]
-    for _ in problem.groups.classes:
-        reached = linked[reached].any(0)
+    reached = _linked(problem.seen)
     if reached.all() or not problem.missing.any():
         return Check("solvable", True, "The labelled groups are enough to tell the class from the attribute.")
     first, other = problem.groups.classes[0], problem.groups.classes[int(reached.argmin())]
@@ -40,19 +46,19 @@ def solvable(problem: Problem) -> Check:
     )
 
 
-def without_scarce_groups(problem: Problem) -> tuple[Problem, list[Check]]:
-    """A handful of rows would be memorised, and make the rest of their group look foreign. Treat it as missing."""
-    counts = problem.groups.count(problem.labelled)
-    scarce = problem.seen & (counts < np.minimum(SCARCE_ROWS, SCARCE_SHARE * counts.max(0, keepdims=True)))
-    labelled = problem.labelled
-    reduced = replace(problem, labelled=labelled.subset(~scarce[labelled.attributes, labelled.classes]))
-    if not scarce.any() or solvable(reduced).passed < solvable(problem).passed:
-        return problem, []
-    message = (
-        f"There are too few labelled rows of {names(problem.groups, scarce)} to learn from ({counts[scarce].sum()} in "
-        "all), so they were set aside and such groups were treated as missing."
-    )
-    return reduced, [Check("scarce_groups", True, message)]
+def scarce(problem: Problem) -> Bool[np.ndarray, "attributes classes"]:
+    """Seen groups with far fewer labelled rows than their attribute value and their class would suggest.
+
+    Those that are needed to link the classes are left out.
+    """
+    counts = problem.groups.count(problem.labelled).astype(float)
+    filled = expected_counts(counts)
+    ratios = counts * filled.sum() / (filled.sum(1, keepdims=True) * filled.sum(0, keepdims=True))
+    usual, limit = problem.seen, SCARCE_AMONG_MISSING if problem.missing.any() else SCARCE
+    for group in np.argsort(ratios, axis=None)[: np.count_nonzero(ratios < limit)]:
+        fewer = usual & (np.arange(usual.size) != group).reshape(usual.shape)
+        usual = fewer if _linked(fewer).sum() == _linked(usual).sum() else usual
+    return problem.seen & ~usual
 
 
 def classes_predicted(predictions: Int[np.ndarray, " rows"], groups: Groups) -> Check:
@@ -69,7 +75,7 @@ def rare(membership: Membership, groups: Groups, limit: float) -> Bool[np.ndarra
 def unproven(
     problem: Problem, shares: Float[np.ndarray, " groups"], labelled: Membership, deployment: Membership
 ) -> Bool[np.ndarray, "attributes classes"]:
-    """Missing groups that the posterior finds no more often among held-out deployment rows than among labelled ones."""
+    """Missing groups that the posterior finds no more often among deployment rows than among labelled ones."""
     member = problem.groups.of(problem.labelled)
     mix = shares[member] / np.bincount(member)[member]
     mix /= mix.sum()
@@ -82,7 +88,7 @@ def unproven(
 
 
 def attribute_shows(posterior: Membership, rows: LabelledSet, groups: Groups) -> bool:
-    """On labelled rows that were held out: within a class, is a row's own group likelier for it than for others?"""
+    """Within a class, is a labelled row's own group likelier for it than for others?"""
     scores = []
     for label in range(len(groups.classes)):
         members = np.flatnonzero(rows.classes == label)
@@ -94,6 +100,12 @@ def attribute_shows(posterior: Membership, rows: LabelledSet, groups: Groups) ->
                 ranks = (own.weights_in(attribute * len(groups.classes) + label) / in_class).argsort().argsort()
                 scores.append((ranks[mine].mean() - ranks[~mine].mean()) / len(mine))  # the AUC, less a half
     return not scores or bool(0.5 + np.mean(scores) > REVEALING_AUC)
+
+
+def caution(x: Float[np.ndarray, "rows features"], classes: Float[np.ndarray, "rows classes"], labelled: int) -> int:
+    """It grows with the inputs' variance, for each nat that the labelled rows tell of the class."""
+    information = (classes * np.log((classes + 1e-9) / (classes.mean(0, keepdims=True) + 1e-9))).sum(1).mean()
+    return int(np.clip(round(x.var(0).sum() / max(labelled * information, 1e-6) / USUAL_NOISE), 1, MOST_CAUTION))
 
 
 def drift(problem: Problem, membership: Membership, rng: np.random.Generator) -> tuple[float, str]:

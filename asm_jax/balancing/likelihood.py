@@ -1,136 +1,129 @@
-"""Likelihood balancing: fit the group model, and draw deployment bags from its posterior."""
+"""Likelihood balancing: estimate each deployment row's group, and draw deployment bags from that posterior."""
 
-import functools
-from dataclasses import dataclass, replace
+import bisect
+from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from ml_collections import ConfigDict
 
-from asm_jax.balancing import diagnosis, splitting
-from asm_jax.balancing.group_model import GroupModel
-from asm_jax.balancing.group_training import stage
+from asm_jax import progress
+from asm_jax.balancing import descriptors, diagnosis
+from asm_jax.balancing.estimate import Estimate, Sample
+from asm_jax.balancing.evidence import FOLDS
 from asm_jax.balancing.scheme import Balance, Check, Scheme, teaches_classes
 from asm_jax.core.bags import Membership
+from asm_jax.data import splits
 from asm_jax.data.batches import generator
-from asm_jax.data.sets import DeploymentSet, Problem
+from asm_jax.data.sets import UNKNOWN, Groups, LabelledSet, Problem
 from asm_jax.models.network import Network
+from asm_jax.models.pretrained import backbones, features
 from asm_jax.training.loop import Trainer
-from asm_jax.training.sampling import Part, hold_out
-from asm_jax.training.stage import Outcome, Stage
 
-SIGN_OF_DRIFT, DRIFT = 0.015, 0.1
+SETTINGS = {"sample": 5000, "rounds": 2, "steps": 100, "contrast": True, "neighbours": True, "pseudo_labels": True}
+DRIFT = 0.15
 """In standard deviations, beyond sampling error."""
-AS_LIKELY, CLEARLY_LIKELIER = 0.03, 0.15
-MEMORISED = 0.35
-"""Held-out rows are this many nats less likely than training rows."""
-SETTINGS = {
-    "steps": 900,
-    "rows": 64,
-    "learning_rate": 3e-3,
-    "restarts": 2,
-    "parsimony": 0.03,
-    "sharpness": 0.2,
-    "pseudo_labels": True,
-    "warm_start": True,
-}
-
-
-@dataclass(frozen=True)
-class Attempt:
-    outcome: Outcome
-    score: float
-    membership: Membership
-    vanished: Bool[np.ndarray, "attributes classes"]
-    doubtful: Bool[np.ndarray, "attributes classes"]
-    attribute_shows: bool
-
-
-def attempt(model: GroupModel, outcome: Outcome, problem: Problem, held_out: Part) -> Attempt:
-    membership = model.posterior(outcome.network, problem.deployment)
-    labelled = held_out.problem.labelled
-    guesses = model.posterior(outcome.network, DeploymentSet.of(labelled.rows))
-    unproven = diagnosis.unproven(
-        held_out.problem, membership.shares, guesses, membership.subset(held_out.deployment_positions)
-    )
-    vanished = diagnosis.rare(membership, problem.groups, diagnosis.VANISHED)
-    doubtful = vanished | (unproven & diagnosis.rare(membership, problem.groups, diagnosis.DOUBTFUL))
-    shows = diagnosis.attribute_shows(guesses, labelled, problem.groups)
-    return Attempt(outcome, outcome.score or 0.0, membership, vanished, doubtful, shows)
+CHUNK_ROWS = 2048
 
 
 def balance(problem: Problem, network: Network, trainer: Trainer, config: ConfigDict) -> Balance:
-    """The contrast between the sets is trusted unless it is not needed, is memorised, or comes from drift."""
-    model = GroupModel(network, problem.seen, problem.groups.possible)
-    training_rows, held_out = hold_out(problem, config.held_out, config.seed)
-    cautious = replace(model, contrasts_sets=False)
-    # Missing groups of different classes can merge, under either class, and chance alone seldom parts them.
-    guides_restarts = bool(problem.missing.any(0).sum() > 1)
+    if kind := network.architecture.backbone:  # one that is to be fine-tuned describes the rows as it is now
+        problem, _ = features.of_problem(kind, backbones.pretrained(config.encoder.backbone), 0, problem)
+    settings, groups, rng = config.likelihood, problem.groups, generator(config.seed, "likelihood")
+    scarce = diagnosis.scarce(problem)
+    sample, sampled, deployed = _sample(problem, scarce, settings.sample, rng)
 
-    def fit(model: GroupModel, training: Stage) -> Attempt:
-        return attempt(model, trainer.run(training), problem, held_out or training_rows)
+    def of_sampled(estimate: Estimate) -> Membership:
+        return Membership.soft(estimate.posterior[: len(deployed)])
 
-    @functools.cache
-    def from_labels_alone() -> Attempt:
-        return fit(cautious, stage("likelihood without contrast", cautious, problem, config))
+    progress.say(f"likelihood: estimating the groups of {len(problem.deployment):,} deployment rows.")
+    estimate = Estimate.fit(sample, rng, settings.rounds, settings.steps, settings.contrast, settings.neighbours)
+    gap, where = diagnosis.drift(sampled, of_sampled(estimate), rng)
+    if gap > DRIFT:
+        estimate = Estimate.despite_drift(sample, rng, settings.steps)
 
-    def classes_from_labels_alone(name: str) -> Int[np.ndarray, " rows"]:
-        outcome = trainer.run(stage(f"{name} guide", cautious, problem, config))
-        return cautious.posterior(outcome.network, problem.deployment).likeliest % network.classes
+    def of_others(rows: Int[np.ndarray, " chosen"]) -> Membership:
+        chunk = problem.deployment.subset(rows)
+        x = descriptors.of_rows(problem.encoding, chunk.rows)
+        return Membership.soft(estimate.of_deployment(x, _allowed(groups, chunk.attributes)))
 
-    def drift(tried: Attempt) -> tuple[float, str]:
-        return diagnosis.drift(problem, tried.membership, generator(config.seed, "drift"))
+    others = np.setdiff1d(np.arange(len(problem.deployment)), deployed)
+    parts = [of_others(others[start : start + CHUNK_ROWS]) for start in range(0, len(others), CHUNK_ROWS)]
+    membership = Membership.joined([of_sampled(estimate), *parts]).subset(np.argsort(np.append(deployed, others)))
 
-    def again(last: Attempt, name: str) -> Stage:
-        if not guides_restarts:
-            return replace(training, name=name)
-        guesses = splitting.guess_classes(problem, last.membership.likeliest, generator(config.seed, name))
-        if (guesses == splitting.NO_GUESS).all():
-            guesses = classes_from_labels_alone(name)
-        return stage(name, model, problem, config, guesses)
-
-    training = stage("likelihood", model, problem, config)
-    contrasting = best = fit(model, training) if problem.missing.any() else None
-    if best is None:
-        best = from_labels_alone()
-    elif training.judge and best.score - trainer.score(training, best.outcome.params, training.draw) > MEMORISED:
-        best = after_memorising(best, from_labels_alone(), pretrained=bool(config.encoder.backbone))
-
-    gap, where = drift(best)
-    if SIGN_OF_DRIFT < gap <= DRIFT:  # the contrast can hide most of a drift by calling it a missing group
-        gap, where = drift(from_labels_alone())
-    attempts = [from_labels_alone() if gap > DRIFT else best]
-    if attempts[0] is contrasting:
-        for restart in range(1, config.likelihood.restarts + 1):
-            if attempts[-1].vanished.any() and attempts[-1].attribute_shows:
-                attempts.append(fit(model, again(attempts[-1], f"likelihood restart {restart}")))
-    best = choose(attempts, guides_restarts)
+    guesses, found = map(Membership.soft, np.split(estimate.from_inputs, [len(sampled.labelled)]))
+    vanished = diagnosis.rare(membership, groups, diagnosis.VANISHED)
+    unproven = diagnosis.unproven(sampled, membership.shares, guesses, found) & ~scarce
+    likeliest = Membership.hard(membership.likeliest, len(groups))
+    doubtful = vanished | (unproven & diagnosis.rare(likeliest, groups, diagnosis.DOUBTFUL))
     return Balance(
-        wanted=problem.groups.possible & (problem.seen | ~best.vanished),
-        membership=best.membership.restricted(~best.vanished.ravel()),
+        wanted=groups.possible & (problem.seen | ~vanished),
+        membership=membership.restricted(~vanished.ravel()),
         by_group=True,
         teaches_classes=teaches_classes(config),
-        warm=best.outcome.network if config.likelihood.warm_start else {},
-        checks=(
-            _drift_check(gap > DRIFT, where),
-            _collapse_check(problem, best, len(attempts) - 1),
-            _attribute_check(best),
+        caution=diagnosis.caution(
+            sample.x, estimate.from_inputs.reshape(-1, *groups.shape).sum(1), len(problem.labelled)
         ),
-        chosen_stage=best.outcome.name,
+        checks=(
+            *_scarcity_note(groups, scarce),
+            _drift_check(gap > DRIFT, where),
+            _collapse_check(groups, doubtful, vanished),
+            _attribute_check(diagnosis.attribute_shows(guesses, sampled.labelled, groups)),
+        ),
     )
 
 
-def after_memorising(contrasting: Attempt, cautious: Attempt, pretrained: bool) -> Attempt:
-    """The likelier. But on pretrained features, the cautious fit starves missing groups, and so must win clearly."""
-    margin = CLEARLY_LIKELIER if pretrained and not contrasting.vanished.any() else 0
-    return cautious if cautious.score < contrasting.score - margin else contrasting
+def _sample(
+    problem: Problem, scarce: Bool[np.ndarray, "attributes classes"], size: int, rng: np.random.Generator
+) -> tuple[Sample, Problem, Int[np.ndarray, " deployed"]]:
+    """About ``size`` rows of each set: as arrays, as a problem, and as positions in the deployment set.
+
+    A scarce group's rows may have been picked for their looks, and so be no fair sample of it. They join the end of
+    the deployment rows, with their group known.
+    """
+    groups, counts = problem.groups, problem.groups.count(problem.labelled)
+    # Only the largest groups are cut.
+    most = bisect.bisect(range(size), size, key=lambda cap: np.minimum(counts, cap).sum())
+    drawn = splits.draw_per_group(groups.of(problem.labelled), np.full(len(groups), max(most, FOLDS)), rng)
+    chosen = problem.labelled.subset(rng.permutation(drawn))
+    if chosen.weights is not None:
+        chosen = chosen.subset(chosen.weights > 0)
+    moved = scarce[chosen.attributes, chosen.classes]
+    deployed = rng.permutation(len(problem.deployment))[:size]
+    labelled, deployment, known = chosen.subset(~moved), problem.deployment.subset(deployed), chosen.subset(moved)
+    parts = labelled.rows, deployment.rows, known.rows
+    x = np.concatenate([descriptors.of_rows(problem.encoding, rows) for rows in parts if len(rows)])
+    certain = groups.of(known)[:, None] == np.arange(len(groups))[None]
+    allowed = np.vstack([_allowed(groups, deployment.attributes), certain])
+    sample = Sample(
+        x,
+        groups.of(labelled),
+        _relative_weights(labelled, groups),
+        allowed,
+        (counts * ~scarce).astype(float),
+        groups.possible,
+    )
+    return sample, replace(problem, labelled=labelled, deployment=deployment), deployed
 
 
-def choose(attempts: list[Attempt], prefer_restarts: bool) -> Attempt:
-    """Merging two groups costs almost no likelihood, so among equally likely attempts, keep the most groups."""
-    lowest = min(tried.score for tried in attempts)
-    close = [tried for tried in attempts if tried.score <= lowest + AS_LIKELY]
-    return min(close, key=lambda tried: (tried.vanished.sum(), prefer_restarts and tried is attempts[0], tried.score))
+def _relative_weights(rows: LabelledSet, groups: Groups) -> Float[np.ndarray, " rows"]:
+    """With a mean of one in each group."""
+    member, weights = groups.of(rows), np.ones(len(rows)) if rows.weights is None else rows.weights
+    return weights * np.bincount(member)[member] / np.bincount(member, weights)[member]
+
+
+def _allowed(groups: Groups, attributes: Int[np.ndarray, " rows"]) -> Bool[np.ndarray, "rows groups"]:
+    of_group = np.arange(len(groups)) // len(groups.classes)
+    fits = (attributes[:, None] == UNKNOWN) | (attributes[:, None] == of_group[None])
+    return fits & groups.possible.reshape(1, -1)
+
+
+def _scarcity_note(groups: Groups, scarce: Bool[np.ndarray, "attributes classes"]) -> list[Check]:
+    message = (
+        f"There are few labelled rows of {diagnosis.names(groups, scarce)}. They were learnt from, but not taken as "
+        "typical: more such rows were sought in the deployment set, as for a missing group."
+    )
+    return [Check("scarce_groups", True, message)] if scarce.any() else []
 
 
 def _drift_check(drifted: bool, where: str) -> Check:
@@ -145,21 +138,22 @@ def _drift_check(drifted: bool, where: str) -> Check:
     )
 
 
-def _collapse_check(problem: Problem, best: Attempt, restarts: int) -> Check:
-    after = f" after {restarts} restart{'s' * (restarts > 1)}" if restarts else ""
-    if not best.doubtful.any():
-        return Check("groups_found", True, f"Every group was found in the deployment set{after}.")
-    dropped = f" Training left out {diagnosis.names(problem.groups, best.vanished)}." if best.vanished.any() else ""
+def _collapse_check(
+    groups: Groups, doubtful: Bool[np.ndarray, "attributes classes"], vanished: Bool[np.ndarray, "attributes classes"]
+) -> Check:
+    if not doubtful.any():
+        return Check("groups_found", True, "Every group was found in the deployment set.")
+    dropped = f" Training left out {diagnosis.names(groups, vanished)}." if vanished.any() else ""
     return Check(
         "groups_found",
         False,
-        f"Few or no rows of {diagnosis.names(problem.groups, best.doubtful)} were found in the deployment set{after}. "
+        f"Few or no rows of {diagnosis.names(groups, doubtful)} were found in the deployment set. "
         f"It may lack them, or they cannot be told from other groups.{dropped}",
     )
 
 
-def _attribute_check(best: Attempt) -> Check:
-    if best.attribute_shows:
+def _attribute_check(shows: bool) -> Check:
+    if shows:
         return Check(
             "attribute_shows", True, "The inputs carry enough of the attribute to estimate the groups' shares."
         )
@@ -171,4 +165,4 @@ def _attribute_check(best: Attempt) -> Check:
     )
 
 
-SCHEME = Scheme(balance, {"likelihood": SETTINGS}, prepare=diagnosis.without_scarce_groups)
+SCHEME = Scheme(balance, {"likelihood": SETTINGS})

@@ -10,7 +10,6 @@ from ml_collections import ConfigDict
 
 from asm_jax.core.bags import Membership
 from asm_jax.core.state import Params
-from asm_jax.data.sets import Problem
 
 
 def teaches_classes(config: ConfigDict) -> bool:
@@ -39,8 +38,8 @@ class Balance:
     """Whether a deployment slot's group may be used as a label."""
     warm: Params = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
-    chosen_stage: str | None = None
-    """Which of several attempts this came from."""
+    caution: int = 1
+    """Above 1 where a network would memorise its labels. Penalties and soft labels count this many times over."""
 
 
 @dataclass(frozen=True)
@@ -51,5 +50,3 @@ class Scheme:
     """The keys that it brings to the config, nested as there, with their defaults."""
     reads: tuple[str, ...] = ()
     """Others' keys, or whole sections of them, that it reads too."""
-    prepare: Callable[[Problem], tuple[Problem, list[Check]]] = lambda problem: (problem, [])
-    """Changes the problem, for the scheme and for the method after it."""

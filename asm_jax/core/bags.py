@@ -66,7 +66,7 @@ class Pools:
         totals = np.bincount(pools, weights, minlength=membership.count)
         probabilities = weights / totals[pools]
         before = np.cumsum(probabilities) - probabilities
-        self.filled = totals > 0
+        self.totals, self.filled = totals, totals > 0
         self._rows = rows
         # An entry's pool number, plus the probability of the entries before it in that pool.
         self._edges = pools + np.minimum(before - before[np.searchsorted(pools, pools)], 1 - NEGLIGIBLE)

@@ -7,13 +7,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from asm_jax.core import losses
 from asm_jax.core.state import Metrics, Params, Scalar, TrainState, descend
 
-Encodings = Float[Array, "2 bags bag_size z"]
-"""Of the labelled bags, then of the deployment bags."""
+
+class Grouped(NamedTuple):
+    """Encodings with each row's group, for matching within a class."""
+
+    z: Float[Array, "2 bags bag_size z"]
+    groups: Int[Array, "2 bags bag_size"]
+
+
+Encodings = Any
+"""``[2, bags, bag_size, z]``: of the labelled bags, then of the deployment bags. Within a class, `Grouped`."""
 
 
 class Pass(NamedTuple):
@@ -51,6 +59,12 @@ class Game:
             z = jnp.stack([z[0], jax.lax.stop_gradient(z[1])])
         return losses.matching(*self.discriminate(discriminator, z)).mean()
 
+    def discrimination(self, discriminator: Params, z: Encodings) -> tuple[Scalar, Scalar, Scalar]:
+        """The discriminator's cost, the cost that it would have by guessing, and its accuracy."""
+        labelled, deployment = self.discriminate(discriminator, z)
+        accuracy = ((labelled < 0).mean() + (deployment > 0).mean()) / 2
+        return losses.discrimination(labelled, deployment).mean(), jnp.log(4.0), accuracy
+
     def step(
         self, state: TrainState, batch: Any, fresh: Sequence[Any] = (), reuse: bool = True
     ) -> tuple[TrainState, Metrics]:
@@ -67,16 +81,14 @@ class Game:
             z, terms, statistics = self.forward(network, piece, key)
             terms = terms | {"adversarial": self.matching_loss(state.params["discriminator"], z)}
             total = self.objective(terms)
-            return total, ((terms | {"total": total}, z.swapaxes(0, 1)), statistics)  # pieces are joined along bags
+            return total, ((terms | {"total": total}, _swapped(z)), statistics)  # pieces are joined along bags
 
         after, (terms, z) = descend(state, "network", self.optimisers["network"], loss, batch, self.pieces, self.axis)
-        return after, terms, z.swapaxes(0, 1)
+        return after, terms, _swapped(z)
 
     def update_discriminator(self, state: TrainState, z: Encodings) -> tuple[TrainState, Metrics]:
         def loss(discriminator: Params, z: Encodings, key: Array) -> tuple[Scalar, Any]:
-            labelled, deployment = self.discriminate(discriminator, z)
-            cost = losses.discrimination(labelled, deployment).mean()
-            accuracy = ((labelled < 0).mean() + (deployment > 0).mean()) / 2
+            cost, _, accuracy = self.discrimination(discriminator, z)
             return cost, ({"discriminator": cost, "discriminator_accuracy": accuracy}, {})
 
         return descend(state, "discriminator", self.optimisers["discriminator"], loss, z, axis=self.axis)
@@ -84,5 +96,9 @@ class Game:
     def score(self, params: dict[str, Params], batch: Any) -> Scalar:
         """The paper's label-free score: Eq. 9, with the discriminator's lead over chance as L_match."""
         z, terms, _ = self.forward(params["network"], batch, None)
-        cost = losses.discrimination(*self.discriminate(params["discriminator"], z)).mean()
-        return self.objective(terms | {"adversarial": jnp.maximum(jnp.log(4.0) - cost, 0)})
+        cost, chance, _ = self.discrimination(params["discriminator"], z)
+        return self.objective(terms | {"adversarial": jnp.maximum(chance - cost, 0)})
+
+
+def _swapped(z: Encodings) -> Encodings:
+    return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), z)

@@ -19,10 +19,12 @@ def attribute_probe(
     attributes: Int[np.ndarray, " rows"],
     rng: np.random.Generator,
 ) -> dict[str, Any] | None:
-    """Within each class, a fresh MLP learns the attribute from half of the rows and is scored on the others.
+    """Within each class, a fresh MLP and boosted trees learn the attribute from half of the rows, and are scored on
+    the others. The better of the two, over all classes, is reported.
 
     Attribute values are cut to equal numbers of rows, so chance is one over their count.
     """
+    from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
@@ -37,11 +39,14 @@ def attribute_probe(
         rows = rows[draw_per_group(attributes[rows], usable * each, rng)]
         features = (z[rows] - z[rows].mean(0)) / (z[rows].std(0) + 1e-12)
         learn = np.isin(np.arange(len(rows)), draw_per_group(attributes[rows], usable * (each // 2), rng))
-        probe = MLPClassifier((64,), learning_rate_init=0.01, max_iter=100, random_state=0)
+        probes = (
+            MLPClassifier((64,), learning_rate_init=0.01, max_iter=100, random_state=0),
+            HistGradientBoostingClassifier(learning_rate=0.2, max_iter=20, max_leaf_nodes=8, max_bins=64),
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            probe.fit(features[learn], attributes[rows][learn])
-        results.append((probe.score(features[~learn], attributes[rows][~learn]), 1 / usable.sum()))
+            fitted = [probe.fit(features[learn], attributes[rows][learn]) for probe in probes]
+        results.append([1 / usable.sum(), *(one.score(features[~learn], attributes[rows][~learn]) for one in fitted)])
     if not results:
         return None
-    accuracy, chance = np.mean(results, axis=0)
-    return {"accuracy": float(accuracy), "chance": float(chance)}
+    chance, *accuracies = np.mean(results, axis=0)
+    return {"accuracy": float(max(accuracies)), "chance": float(chance)}

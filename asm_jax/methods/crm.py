@@ -1,10 +1,10 @@
 """Compositional risk minimisation (Mahajan et al., 2025): an additive model, extrapolated to missing groups."""
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 from ml_collections import ConfigDict
 
-from asm_jax.balancing.group_model import MASKED, GroupModel
 from asm_jax.balancing.scheme import Balance
 from asm_jax.core.losses import cross_entropy
 from asm_jax.core.state import Metrics, Params, Scalar
@@ -21,6 +21,9 @@ from asm_jax.training.sampling import hold_out
 from asm_jax.training.stage import Outcome
 
 EXTRAPOLATION_BAGS = 512
+MASKED = -1e4
+BIAS_SPEED = 10.0
+"""A group's bias has to move much further than any one weight, so it is stored at this fraction of its size."""
 
 
 def extrapolated_bias(
@@ -36,11 +39,17 @@ def extrapolated_bias(
 
 def fit(name: str, problem: Problem, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
     """The network gains ``group_bias``: adding it to the two heads gives logits for equally common groups."""
-    model = GroupModel(network, problem.seen, problem.groups.possible)
+
+    def fresh(key: Array) -> Params:
+        # Only the first table is used; checkpoints have two.
+        return network.fresh(key, "class_head", "attribute_head") | {"biases": jnp.zeros((2, *problem.seen.shape))}
+
+    def seen_logits(params: Params, heads: Float[Array, "rows attributes classes"]) -> Float[Array, "rows groups"]:
+        return jnp.where(problem.seen[None], heads + BIAS_SPEED * params["biases"][:1], MASKED).reshape(len(heads), -1)
 
     def cost(params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, Metrics]:
-        logits = model.logits(params, network.group_logits(params, rows.codes))
-        mean = cross_entropy(logits[:, 0], bags.slot.ravel()).mean()
+        logits = seen_logits(params, network.group_logits(params, rows.codes))
+        mean = cross_entropy(logits, bags.slot.ravel()).mean()
         return mean, {"group": mean}
 
     training, held_out = hold_out(problem, config.held_out, config.seed)
@@ -48,11 +57,11 @@ def fit(name: str, problem: Problem, network: Network, trainer: Trainer, config:
     judge = held_out and learner.judge(
         "held-out cross-entropy of the group", cost, erm.sampler(held_out, config).labelled
     )
-    outcome = trainer.run(learner.stage(name, cost, model.fresh, sampler.labelled, config.bags.count, judge))
+    outcome = trainer.run(learner.stage(name, cost, fresh, sampler.labelled, config.bags.count, judge))
 
     def both(x: Array) -> tuple[Array, Array]:
-        heads = model.heads(outcome.network, x)
-        return heads.reshape(len(x), -1), model.logits(outcome.network, heads)[:, 0]
+        heads = network.group_logits(outcome.network, network.encode(outcome.network, x))
+        return heads.reshape(len(x), -1), seen_logits(outcome.network, heads)
 
     drawn = sampler.labelled(generator(config.seed, "crm"), EXTRAPOLATION_BAGS).row.ravel()
     scores, logits = map_rows(compilation.jit(both), training.problem.labelled.rows.subset(drawn))

@@ -24,7 +24,11 @@ def linear_heads(problem: Problem, balance: Balance, network: Network, params: P
     teachers = [(problem.labelled.rows, batch.labelled, np.ones(len(problem.groups)))]
     rates = {"class_head": np.ones(len(problem.groups))}
     if balance.teaches_classes and balance.membership:
-        teachers = list(zip((problem.labelled.rows, problem.deployment.rows), batch, bags.slot_weights, strict=True))
+        teachers = list(
+            zip(
+                (problem.labelled.rows, problem.deployment.rows), batch, bags.slot_weights(balance.caution), strict=True
+            )
+        )
         rates["deployment_head"] = balance.membership.shares / np.maximum(slot_shares(balance.wanted).ravel(), 1e-9)
 
     def targets(drawn: Bags, group_weights: Float[np.ndarray, " groups"]) -> Float[np.ndarray, "rows classes"]:

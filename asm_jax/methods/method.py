@@ -39,6 +39,8 @@ class Method:
     """How many times it trains for ``steps``, so that a comparison can give it an equal total."""
     attention: Callable[[ConfigDict, dict[str, Params], Float[Array, "rows z"]], Float[Array, " rows"]] | None = None
     """From its players' weights and a bag, how much it looks at each row. The report shows this."""
+    z_size: Callable[[ConfigDict, int], int] = lambda config, classes: 0
+    """For that many classes, unless ``encoder.z_size`` is set. 0 leaves it to the network."""
 
     def scheme(self, config: ConfigDict) -> str:
         return self.balancing or config.balancing

@@ -34,7 +34,7 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
         return part.sampler(config.bags.size, problem.groups.possible, guesses, by_group=True)
 
     training, held_out = hold_out(problem, config.held_out, config.seed)
-    weights = sampler(training).slot_weights
+    weights = sampler(training).slot_weights()
 
     def cost(params: Params, rows: Encoded, batch: Batch, progress: Scalar) -> tuple[Scalar, Metrics]:
         labelled, deployment = (

@@ -13,7 +13,8 @@ from ml_collections.config_dict import placeholder
 from asm_jax.balancing.scheme import Balance
 from asm_jax.core.losses import cross_entropy
 from asm_jax.core.state import Metrics, Params, TrainState
-from asm_jax.core.step import Encodings, Game, Pass
+from asm_jax.core.step import Encodings, Game, Grouped, Pass
+from asm_jax.core.within_class import WithinClassGame
 from asm_jax.data.batches import Batch
 from asm_jax.data.sets import Problem
 from asm_jax.methods.linear import linear_heads
@@ -28,9 +29,13 @@ from asm_jax.training.sampling import hold_out
 from asm_jax.training.stage import Judge, Outcome, Stage
 
 RULE = "held-out reconstruction, supervision and discriminator score"
+MAX_Z_SIZE = 128
+ROWS_TO_MATCH = 300
+"""A group of this many rows is matched half as hard as a large one."""
 SETTINGS = {
     "balancing": "likelihood",
     "stop_gradient": placeholder(bool),
+    "within_class": placeholder(bool),
     "loss": {
         "reconstruction": 10.0,
         "pixels": "l2",
@@ -66,11 +71,13 @@ def stage(problem: Problem, balance: Balance, network: Network, config: ConfigDi
         for part in hold_out(problem, config.held_out, config.seed)
     )
     assert training
-    learner = Learner.of(network, config, len(problem.labelled), config.steps)
-    players = game(network, learner, config, training.slot_weights if balance.teaches_classes else None)
+    learner = Learner.of(network, config, len(problem.labelled), config.steps, caution=balance.caution)
+    slot_weights = training.slot_weights(balance.caution) if balance.teaches_classes else None
+    players = game(network, learner, config, slot_weights, _emphasis(problem, balance) if config.within_class else None)
 
     def fresh_discriminator(key: Array) -> Params:
-        return ensemble(settings.to_dict()).init(key, jnp.zeros((1, 1, network.architecture.z_size)))["params"]
+        discriminator = ensemble(settings.to_dict(), balance.wanted.size if config.within_class else 1)
+        return discriminator.init(key, jnp.zeros((1, 1, network.architecture.z_size)))["params"]
 
     def fresh(key: Array) -> dict[str, Params]:
         parts = "class_head", "attribute_head", *(["decoder"] if config.loss.reconstruction else [])
@@ -102,10 +109,22 @@ def stage(problem: Problem, balance: Balance, network: Network, config: ConfigDi
     )
 
 
+def _emphasis(problem: Problem, balance: Balance) -> Float[np.ndarray, "attributes classes"]:
+    """A few rows can be matched with another group's only by emptying z. In eighths, to share compiled code."""
+    assert balance.membership
+    found = balance.membership.shares.reshape(problem.groups.shape) * len(problem.deployment)
+    rows = problem.groups.count(problem.labelled) + found
+    return (balance.wanted * np.maximum(np.round(8 * rows / (rows + ROWS_TO_MATCH)) / 8, 1e-3)).astype(np.float32)
+
+
 def game(
-    network: Network, learner: Learner, config: ConfigDict, slot_weights: Float[np.ndarray, "2 groups"] | None
+    network: Network,
+    learner: Learner,
+    config: ConfigDict,
+    slot_weights: Float[np.ndarray, "2 groups"] | None,
+    emphasis: Float[np.ndarray, "attributes classes"] | None = None,
 ) -> Game:
-    """Eq. 9 for our network. Its terms are named as in the ``loss`` settings."""
+    """Eq. 9, with its terms named as in the ``loss`` settings. Without emphasis on groups, it matches the sets."""
 
     def forward(params: Params, batch: Batch, key: Array | None) -> Pass:
         (x, codes), statistics = learner.forward(params, batch, key)
@@ -113,17 +132,31 @@ def game(
         terms = supervision(network, params, codes, batch, slot_weights)
         terms["code_norm"] = (jnp.concatenate(codes, -1) ** 2).mean()
         if config.loss.reconstruction:
-            output = network.decode(params, codes)
+            # Within a class, z should hold nothing but the class, so the decoder may not ask more of it.
+            given = codes if emphasis is None else codes._replace(z=jax.lax.stop_gradient(codes.z))
+            output = network.decode(params, given)
             terms["reconstruction"] = network.encoding.reconstruction(output, x, config.loss.pixels).mean()
-        return Pass(z, terms, statistics)
+        # A stand-in is matched as what it is.
+        own_groups = batch.labelled.attribute * network.classes + batch.labelled.slot % network.classes
+        return Pass(
+            z if emphasis is None else Grouped(z, jnp.stack([own_groups, batch.deployment.slot])), terms, statistics
+        )
 
     def discriminate(params: Params, z: Encodings) -> Float[Array, "2 members bags verdicts"]:
         logits, _ = ensemble(config.discriminator.to_dict()).apply({"params": params}, jax.lax.collapse(z, 0, 2))
-        return jnp.stack(jnp.split(logits, 2, axis=1))
+        return jnp.stack(jnp.split(logits[..., 0], 2, axis=1))
+
+    def name_attribute(params: Params, z: Array, within: Array) -> Float[Array, "members bags verdicts groups"]:
+        discriminator = ensemble(config.discriminator.to_dict(), network.attributes * network.classes)
+        return jnp.asarray(discriminator.apply({"params": params}, z, within)[0])
 
     rate = config.discriminator.learning_rate or config.optimiser.learning_rate
     optimisers = {"network": learner.optimiser, "discriminator": optax.adam(rate)}
-    return Game(forward, discriminate, optimisers, config.loss.to_dict(), config.stop_gradient, learner.pieces, AXIS)
+    rules = optimisers, config.loss.to_dict(), config.stop_gradient, learner.pieces, AXIS
+    if emphasis is None:
+        return Game(forward, discriminate, *rules)
+    by_row = config.discriminator.pooling == "instance"
+    return WithinClassGame(forward, name_attribute, *rules, emphasis=emphasis, by_row=by_row)
 
 
 def supervision(
@@ -167,8 +200,17 @@ def reset_members(
 
 
 def attention(config: ConfigDict, players: dict[str, Params], bag: Float[Array, "rows z"]) -> Float[Array, " rows"]:
-    _, weights = ensemble(config.discriminator.to_dict()).apply({"params": players["discriminator"]}, bag[None])
-    return jnp.asarray(weights).mean((0, 1))
+    params = players["discriminator"]
+    options = params[max(name for name in params if name.startswith("Dense"))]["bias"].shape[-1]
+    _, weights = ensemble(config.discriminator.to_dict(), options).apply({"params": params}, bag[None])
+    return jnp.asarray(weights).mean((0, 1, 2))
 
 
-METHOD = Method("asm", train, SETTINGS, reads=CODE, balancing=None, needs_deployment=True, attention=attention)
+def z_size(config: ConfigDict, classes: int) -> int:
+    """Just enough to tell the classes apart: the attribute would hide in a spare dimension."""
+    return min(classes - 1, MAX_Z_SIZE) if config.within_class else 0
+
+
+METHOD = Method(
+    "asm", train, SETTINGS, reads=CODE, balancing=None, needs_deployment=True, attention=attention, z_size=z_size
+)

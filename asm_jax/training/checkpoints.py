@@ -1,7 +1,7 @@
 """Train states on disk, as ``<stage>/<step>``. Orbax keeps the latest of each stage.
 
-A resumed run replays the experiment, and each finished stage returns its saved result; so row weights,
-restarts and the current stage all come out as before. A stage that is not replayed is left as it is.
+A resumed run replays the experiment, and each finished stage returns its saved result; so row weights
+and the current stage come out as before. A stage that is not replayed is left as it is.
 """
 
 import logging

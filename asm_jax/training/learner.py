@@ -45,7 +45,15 @@ class Learner:
     pretrained: Params = field(default_factory=dict)
 
     @classmethod
-    def of(cls, network: Network, config: ConfigDict, labelled_rows: int, steps: int, learning_rate: float = 0) -> Self:
+    def of(
+        cls,
+        network: Network,
+        config: ConfigDict,
+        labelled_rows: int,
+        steps: int,
+        learning_rate: float = 0,
+        caution: int = 1,
+    ) -> Self:
         """The forward pass gives `Encoded` rows. By default, the rate is that of the ``optimiser`` settings."""
 
         def forward(params: Params, batch: Bags | Batch, key: Array | None) -> tuple[Encoded, Params]:
@@ -61,7 +69,7 @@ class Learner:
             {"backbone": backbones.pretrained(config.encoder.backbone)} if network.architecture.backbone else {}
         )
         rate = learning_rate or config.optimiser.learning_rate
-        optimiser = adamw(config.optimiser, steps, labelled_rows, rate, has_backbone=bool(pretrained))
+        optimiser = adamw(config.optimiser, steps, labelled_rows, rate, has_backbone=bool(pretrained), caution=caution)
         return cls(forward, optimiser, steps, network.encoding.steps_a_call, config.accumulate, pretrained)
 
     def update(self, state: TrainState, cost: Cost, batch: Any, player: str = "network") -> tuple[TrainState, Any]:

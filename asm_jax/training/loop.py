@@ -128,7 +128,7 @@ class Trainer:
         self.log(stage.name, done, {name: float(values.mean()) for name, values in series.items()})
 
     def score(self, stage: Stage, params: dict[str, Any], draw: Draw) -> float:
-        """The judge's mean score. Every stage is given the same bags, so that restarts can be compared."""
+        """The judge's mean score. It is given the same bags every time."""
         assert stage.judge
         on_device = jax.device_put(params)
         drawn = draw(batches.generator(self.seed, "judging"), JUDGED_BATCHES * stage.bags)
@@ -156,7 +156,7 @@ def initial_state(stage: Stage, seed: int) -> TrainState:
 
 @functools.lru_cache(maxsize=4)
 def _initialiser(fresh: Callable[[jax.Array], Any], optimisers: tuple[Any, ...]) -> Callable[..., TrainState]:
-    """One program for weights and optimisers, which a restart reuses."""
+    """One program for weights and optimisers."""
 
     def initialise(words: jax.Array, warm: Params) -> TrainState:
         # XLA's own generator compiles several times faster than the default one.

@@ -12,6 +12,10 @@ from asm_jax.data.batches import Bags, Batch, generator
 from asm_jax.data.sets import DeploymentSet, LabelledSet, Problem
 
 MAX_HELD_OUT = 5000
+GUESSED = 0.5
+"""What a deployment row is worth, against a labelled one."""
+FEW_ROWS = 2
+"""A group of this many rows teaches half as much as a large one: at full weight they would be memorised."""
 
 
 @final
@@ -40,11 +44,12 @@ class BagSampler:
         self._labelled_pools = Pools(members if weights is None else replace(members, weights=weights[:, None]))
         self.pools = Pools(membership or Membership.hard(np.zeros(len(problem.deployment), int), 1))
 
-    @property
-    def slot_weights(self) -> Float[np.ndarray, "2 groups"]:
-        """How much slots count as labels: double for a group that the other set lacks, and nothing for stand-ins."""
-        has = np.stack([self.seen.ravel(), self.pools.filled])
-        return (2 * has / np.maximum(has.sum(0, keepdims=True), 1)).astype(np.float32)
+    def slot_weights(self, caution: int = 1) -> Float[np.ndarray, "2 groups"]:
+        """How much slots count as labels. A group's rows in both sets share a weight of two; stand-ins have none."""
+        rows = np.stack([np.bincount(self._groups, minlength=self.seen.size), caution * GUESSED * self.pools.totals])
+        # In eighths, so that similar problems share compiled code.
+        eighths = np.round(16 * rows / (rows.sum(0, keepdims=True) + FEW_ROWS))
+        return (np.maximum(eighths, rows >= 1) / 8).astype(np.float32)
 
     def labelled(self, rng: np.random.Generator, bags: int) -> Bags:
         return self._labelled(balanced_slots(self.wanted, bags, self.size, rng), rng)

@@ -22,7 +22,13 @@ from asm_jax.workdir.record import Command, Record, binding, described
 
 RECIPES: dict[str, Settings] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
 SHIPPED = [name for name, changes in RECIPES.items() if changes.get("data.source")]
-IMPLIED = {"clustering.warm_start": True, "encoder.module": None, "encoder.details": 0, "data.attribute_edges": "none"}
+IMPLIED = {
+    "clustering.warm_start": True,
+    "encoder.module": None,
+    "encoder.details": 0,
+    "data.attribute_edges": "none",
+    "within_class": False,
+}
 """Keys that came later, at the values that such a run amounts to."""
 FIELDS = {
     "image": ("size", "crop", "crop_centre"),

@@ -1,0 +1,117 @@
+"""Scores for every group of every row, each from a fit that has not seen that row.
+
+A group's mean is taken to be an effect of its attribute value, plus one of its class, plus a remainder: the
+interaction. That gives a missing group a mean too, and linear discriminants give each of the three parts a score.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from asm_jax.balancing.views import Matrix
+
+FOLDS = 4
+"""Row i is in fold i modulo this."""
+RIDGES = (0.01, 1.0)
+"""As shares of the mean variance."""
+ROWS_FOR_EFFECTS, ROWS_FOR_INTERACTION = 100, 20
+"""A group of so many rows counts half as much as a large one towards the effects, and keeps half its interaction."""
+DISTRUST = 20.0
+"""Interactions count this many times as noise, since a missing group's own is unknown."""
+
+Scores = Float[np.ndarray, "scores groups rows"]
+
+
+def design(shape: tuple[int, int]) -> Float[np.ndarray, "groups effects"]:
+    """Which attribute value and which class each group has, one-hot."""
+    attributes, classes = np.indices(shape).reshape(2, -1)
+    return np.hstack([np.eye(shape[0])[attributes], np.eye(shape[1])[classes]])
+
+
+@dataclass(frozen=True)
+class Discriminants:
+    """Of one view."""
+
+    directions: Float[np.ndarray, "folds scores groups features"]
+    offsets: Float[np.ndarray, "folds scores groups"]
+
+    @classmethod
+    def fit(
+        cls,
+        x: Float[np.ndarray, "rows features"],
+        members: Float[np.ndarray, "rows groups"],
+        seen: Bool[np.ndarray, "attributes classes"],
+    ) -> Self:
+        """``members`` is each row's weight in each group."""
+        even = members @ (1 / (members.sum(0) + ROWS_FOR_EFFECTS))
+        centre = even @ x / even.sum()
+        folds = [_moments(x[fold::FOLDS] - centre, members[fold::FOLDS]) for fold in range(FOLDS)]
+        mass, sums, squares = (sum(moment) for moment in zip(*folds, strict=True))
+        fits = [_solve(mass - own[0], sums - own[1], squares - own[2], seen) for own in folds]
+        directions, offsets = (np.stack(part, dtype=np.float32) for part in zip(*fits, strict=True))
+        return cls(directions, offsets - directions @ centre)
+
+    def halfway_to(self, other: "Discriminants") -> "Discriminants":
+        return Discriminants((self.directions + other.directions) / 2, (self.offsets + other.offsets) / 2)
+
+    def __call__(self, x: Float[np.ndarray, "rows features"]) -> Scores:
+        scores = np.empty((*self.offsets.shape[1:], len(x)), np.float32)
+        for fold, (directions, offsets) in enumerate(zip(self.directions, self.offsets, strict=True)):
+            products = directions.reshape(-1, x.shape[1]) @ x[fold::FOLDS].T
+            scores[..., fold::FOLDS] = products.reshape(*offsets.shape, -1) + offsets[..., None]
+        return scores
+
+
+def _moments(x: Matrix, weights: Matrix) -> Sequence[np.ndarray]:
+    scaled = x * np.sqrt(weights.sum(1, keepdims=True))
+    return [moment.astype(float) for moment in (weights.sum(0), weights.T @ x, scaled.T @ scaled)]
+
+
+def _solve(
+    mass: Float[np.ndarray, " groups"], sums: Matrix, squares: Matrix, seen: Bool[np.ndarray, "attributes classes"]
+) -> tuple[Float[np.ndarray, "scores groups features"], Float[np.ndarray, "scores groups"]]:
+    """For each ridge: the attribute's, the class's and the interaction's share of a Gaussian log-density."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    terms, values, total = design(seen.shape), len(seen), mass.sum() + 1e-9
+    means = sums / (mass[:, None] + 1e-9)
+    weighted = terms.T * (mass / (mass + ROWS_FOR_EFFECTS))
+    effects = np.linalg.solve(weighted @ terms + 1e-3 * np.eye(terms.shape[1]), weighted @ means)
+    interactions = (means - terms @ effects) * (mass / (mass + ROWS_FOR_INTERACTION))[:, None]
+    measured = mass * seen.ravel()
+    noise = (squares - means.T @ sums) / total + DISTRUST * (interactions.T * measured) @ interactions / total
+    ridge = (np.trace(squares) / total * 1e-3 + np.trace(noise) + 1e-9) / len(noise) * np.eye(len(noise))
+    predicted = terms @ effects + interactions
+    directions = []
+    for share in RIDGES:
+        factor = cho_factor(noise + share * ridge, check_finite=False)
+        solved = cho_solve(factor, np.vstack([effects, interactions]).T, check_finite=False).T
+        of_values, of_classes, of_groups = np.split(solved, [values, len(effects)])
+        directions += [terms[:, :values] @ of_values, terms[:, values:] @ of_classes, of_groups]
+    stacked = np.stack(directions)
+    return stacked, -(stacked * predicted[None]).sum(2) / 2
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How much a row looks as if it came from the deployment set, which speaks for every missing group."""
+
+    directions: Float[np.ndarray, "folds features"]
+    offsets: Float[np.ndarray, " folds"]
+
+    @classmethod
+    def fit(cls, x: Float[np.ndarray, "rows features"], deployed: Bool[np.ndarray, " rows"]) -> Self:
+        """A ridge regression."""
+        centre, target = x.mean(0), (deployed - deployed.mean()).astype(np.float32)
+        parts = [(x[fold::FOLDS] - centre, target[fold::FOLDS]) for fold in range(FOLDS)]
+        squares, sums = np.stack([own.T @ own for own, _ in parts]), np.stack([own.T @ t for own, t in parts])
+        total = squares.sum(0) + (np.trace(squares.sum(0)) / x.shape[1] + 1e-9) * np.eye(x.shape[1])
+        directions = np.linalg.solve(total[None] - squares, (sums.sum(0)[None] - sums)[..., None])[..., 0]
+        return cls(directions.astype(np.float32), -directions @ centre)
+
+    def __call__(self, x: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, " rows"]:
+        rows = np.arange(len(x))
+        return ((x @ self.directions.T + self.offsets[None])[rows, rows % FOLDS]).astype(np.float32)

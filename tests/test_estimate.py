@@ -1,0 +1,141 @@
+"""The estimate of the deployment rows' groups."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import configured
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize
+
+from asm_jax.balancing import descriptors, likelihood
+from asm_jax.balancing.calibration import Calibration
+from asm_jax.balancing.evidence import Discriminants
+from asm_jax.core.bags import Membership
+from asm_jax.data import sources, splits
+from asm_jax.data.kinds.images import ImageEncoding
+from asm_jax.data.kinds.tables import plain_numbers
+from asm_jax.data.sets import DeploymentSet, Groups, LabelledSet, Rows
+from asm_jax.models.network import Network
+from asm_jax.training.loop import Trainer
+
+
+def blobs(missing, shape=(2, 2), apart=2.5, columns=8, rows=3000):
+    """Each attribute value and each class shifts a column of its own."""
+    rng = np.random.default_rng(0)
+    a, y = (rng.integers(size, size=rows) for size in shape)
+    x = rng.standard_normal((rows, columns), np.float32)
+    x[np.arange(rows), a] += apart
+    x[np.arange(rows), shape[0] + y] += apart
+    groups = Groups(tuple("abcdef"[: shape[0]]), tuple(range(shape[1])))
+    return splits.at_random(groups, plain_numbers(columns), LabelledSet(Rows.of(x), y, a), missing, rng)
+
+
+def balanced(problem, name="table", **settings):
+    config = configured(name, {f"likelihood.{key}": value for key, value in settings.items()})
+    network = Network.of(config.encoder, problem.encoding, problem.groups.shape)
+    return likelihood.balance(problem, network, Trainer(0), config)
+
+
+def share_found(membership: Membership, dataset):
+    """Of the deployment rows of the missing groups."""
+    truth = dataset.problem.groups.of(dataset.hidden)
+    return (membership.likeliest == truth)[dataset.problem.missing.flat[truth]].mean()
+
+
+def failed(balance):
+    return [check.name for check in balance.checks if not check.passed]
+
+
+@pytest.mark.parametrize(
+    ("missing", "shape", "columns"),
+    [("a:1", (2, 2), 8), ("a:1", (2, 2), 500), ("a:*", (2, 2), 8), ("a:0,b:1,c:2,d:0,d:1", (4, 3), 12)],
+    ids=["one group", "wide", "a whole value", "many groups"],
+)
+def test_missing_groups_and_their_shares_are_found(missing, shape, columns):
+    dataset = blobs(missing, shape, columns=columns)
+    balance = balanced(dataset.problem)
+    assert share_found(balance.membership, dataset) > 0.75
+    true_shares = dataset.problem.groups.count(dataset.hidden).ravel() / len(dataset.hidden)
+    np.testing.assert_allclose(balance.membership.shares, true_shares, atol=0.04)
+    assert not failed(balance)
+
+
+def test_rows_outside_the_sample_are_scored_in_their_own_places():
+    dataset = blobs("a:1")
+    assert share_found(balanced(dataset.problem, sample=300).membership, dataset) > 0.85
+
+
+def test_a_recorded_attribute_tells_the_class_where_the_two_coincide_in_the_labels():
+    dataset = blobs("a:1,b:0")
+    problem = replace(dataset.problem, deployment=DeploymentSet(dataset.hidden.rows, dataset.hidden.attributes))
+    assert share_found(balanced(dataset.problem).membership, dataset) < 0.7
+    assert share_found(balanced(problem).membership, dataset) > 0.85
+
+
+def test_the_plainest_rows_of_a_group_do_not_hide_the_rest():
+    dataset = blobs("a:1", apart=1.5)
+    members = dataset.test.subset((dataset.test.attributes == 0) & (dataset.test.classes == 1))
+    plainest = members.subset(np.argsort(-members.rows[:][:, 3])[:30])
+    problem = replace(dataset.problem, labelled=splits.joined(dataset.problem.labelled, plainest))
+    without, told = (share_found(balanced(one).membership, dataset) for one in (dataset.problem, problem))
+    assert told > without - 0.05 > 0.6
+
+
+def test_rows_without_weight_teach_nothing():
+    dataset = blobs("a:1")
+    labelled = dataset.problem.labelled
+    wrong = replace(labelled, classes=1 - labelled.classes).subset(labelled.attributes == 1)
+    both = splits.joined(labelled, wrong)
+    weighted = replace(both, weights=np.where(np.arange(len(both)) < len(labelled), 1, 1e-6))
+    ignored, believed = (balanced(replace(dataset.problem, labelled=rows)).membership for rows in (weighted, both))
+    truth = dataset.problem.groups.of(dataset.hidden)
+    assert (ignored.likeliest == truth).mean() > 0.8 > (believed.likeliest == truth).mean()
+
+
+def test_drift_in_every_column_is_reported_and_undone():
+    dataset = blobs("a:1")
+    problem = replace(dataset.problem, deployment=DeploymentSet.of(Rows.of(dataset.hidden.rows[:] + 0.7)))
+    balance = balanced(problem, sample=600)
+    assert failed(balance) == ["no_drift"]
+    assert (balance.membership.likeliest == problem.groups.of(dataset.hidden)).mean() > 0.8
+
+
+def test_no_score_has_seen_its_own_row():
+    rng = np.random.default_rng(0)
+    x, groups = rng.standard_normal((400, 300), np.float32), rng.integers(4, size=400)
+    scores = Discriminants.fit(x, np.eye(4, dtype=np.float32)[groups], np.ones((2, 2), bool))(x)
+    assert (scores.sum(0).argmax(0) == groups).mean() < 0.32
+
+
+def test_the_likelihoods_gradient_is_that_of_its_value(monkeypatch):
+    rng, minimize, costs = np.random.default_rng(0), optimize.minimize, []
+    monkeypatch.setattr(
+        optimize, "minimize", lambda cost, *rest, **more: costs.append(cost) or minimize(cost, *rest, **more)
+    )
+    groups, allowed = rng.choice([0, 1, 2, 5], 60), (rng.random((50, 6)) < 0.7) | (np.arange(6) == 3)[None]
+    counts = np.bincount(groups, minlength=6).reshape(2, 3).astype(float)
+    Calibration.fit(rng.standard_normal((3, 6, 110), np.float32), groups, allowed, counts, steps=1)
+    (cost,), position = costs, rng.random(15)
+    slopes = [(cost(position + step)[0] - cost(position - step)[0]) / 0.02 for step in 0.01 * np.eye(15)]
+    np.testing.assert_allclose(cost(position)[1], slopes, atol=1e-3)
+
+
+@given(st.integers(4, 80), st.integers(0, 99))
+def test_edges_are_described_alike_in_any_colour_on_any_ground(size, seed):
+    ink = np.random.default_rng(seed).integers(2, size=(2, size, size, 1), dtype=np.uint8)
+    purple, on_white = ink * np.uint8([[[[128, 0, 255]]]]), 255 - ink * np.uint8([[[[255, 100, 255]]]])
+    first, second = (descriptors.of_images(ImageEncoding(size), images) for images in (purple, on_white))
+    np.testing.assert_allclose(first[:, :-4], second[:, :-4], atol=2e-3)
+    assert np.abs(first - second)[:, -4:].max() > 0.1
+
+
+def test_digits_in_a_colour_without_labels_get_their_classes_even_if_it_lacks_one(real_data):
+    dataset = sources.load(configured("cmnist_missing_colour", {"data.root": str(real_data)}))
+    assert share_found(balanced(dataset.problem, "cmnist", sample=1500).membership, dataset) > 0.97
+    kept = dataset.problem.groups.of(dataset.hidden) != 1
+    balance = balanced(
+        replace(dataset.problem, deployment=dataset.problem.deployment.subset(kept)), "cmnist", sample=1500
+    )
+    assert np.mean(balance.membership.likeliest % 2 == dataset.hidden.classes[kept]) > 0.97
