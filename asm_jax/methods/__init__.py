@@ -7,6 +7,7 @@ from asm_jax.methods.method import Method
 FILES = (
     "support_matching",
     "erm",
+    "within_attribute",
     "dro",
     "gdro",
     "lff",
