@@ -17,6 +17,8 @@ from asm_jax.balancing.evidence import Scores, design
 SAME_MIX, INDEPENDENCE, AS_EXPECTED = 20.0, 2.0, 100.0
 """Precisions of three Gaussian priors: that the seen groups have the same proportions in both sets, that attribute
 and class are independent, and that missing groups' biases differ as their expected counts do."""
+SMALL_WEIGHTS = 1.0
+"""The precision of a fourth, on the weights of standardised scores. Groups that lie apart leave those free."""
 LOWEST_LOGIT = -40
 """Below the largest. Subnormal numbers are slow."""
 
@@ -101,7 +103,10 @@ class Calibration:
             of_biases = rates * odds.sum(1)[None] + np.stack([-sampled, of_deployed.sum(1) + pulls[2]])
             odds *= rates.sum(0)[:, None]
             odds[:, labelled:] += of_deployed
-            return value / rows, np.concatenate([flat @ odds.ravel() - own_scores, of_biases.ravel()]) * unit / rows
+            gradient = np.concatenate([flat @ odds.ravel() - own_scores, of_biases.ravel()]) * unit
+            value += SMALL_WEIGHTS * position[:kinds] @ position[:kinds] / 2
+            gradient[:kinds] += SMALL_WEIGHTS * position[:kinds]
+            return value / rows, gradient / rows
 
         best = minimize(
             cost,
