@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from asm_jax.config import ConfigFile
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation import deployment_groups, report
+from asm_jax.models.trained import DESCRIPTION, TrainedModel
 from asm_jax.training.history import History, read_curves
 from asm_jax.training.loop import Trainer
 from asm_jax.workdir.folder import DEPLOYMENT_GROUPS, claimed, write_json
@@ -44,15 +46,20 @@ def run(
                 progress.say(notice)
             resumed = checkpoints.steps_saved()
             progress.say(f"Work directory: {folder}" + f", resuming from step {resumed}" * bool(resumed))
+            # A finished run's model stays as it is, even if this release would fit its last layer differently.
+            finished = (folder / "model" / DESCRIPTION).exists()
             with History(folder / "tensorboard" if writer else None, oracle=hidden is not None) as history:
                 trainer = Trainer(config.seed, checkpoints, config.checkpoint_every, history.log)
                 fitted = experiment.fit(config, dataset.problem, trainer, hidden)
                 compare = dataset.test and config.report.baseline and config.method != "erm"
                 baseline = experiment.fit_baseline(config, dataset.problem, trainer) if compare else None
+            if finished:
+                fitted = replace(fitted, model=TrainedModel.load(folder / "model", config.encoder.module))
             results = experiment.summarise(fitted, dataset, trainer, baseline)
             checkpoints.wait()
             if writer:
-                fitted.model.save(folder / "model")
+                if not finished:
+                    fitted.model.save(folder / "model")
                 if fitted.balance.membership and fitted.balance.by_group:
                     deployment_groups.write(folder / DEPLOYMENT_GROUPS, fitted.balance.membership, dataset)
                 title = f"{config.method} on {planned.record.settings['data.source']}"

@@ -21,10 +21,10 @@ Work = Callable[[Path], Iterator[tuple[str, Cost]]]
 USUAL_ROWS = 50_000
 SIZES = USUAL_ROWS, 10 * USUAL_ROWS
 ESTIMATOR = """
-import contextlib, numpy as np, scipy.sparse
+import contextlib, numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from asm_jax import SupportMatchingClassifier
-from benchmarks.synthetic import sets
+from benchmarks.synthetic import as_sparse, sets
 known, new = sets({rows})
 X, a, options, given = known[new.columns], known.a, {{}}, {{}}
 {change}
@@ -38,7 +38,7 @@ OPTIONS = {
     "`sample_weight`": "given = {'sample_weight': 1 + X.index % 3}",
     "`final_estimator`, boosted trees": "options = {'final_estimator': HistGradientBoostingClassifier()}",
     "a column of vectors": "X, new = (t.iloc[:, :0].assign(v=list(t.iloc[:, :40].to_numpy())) for t in (X, new))",
-    "a sparse matrix of 20,000 columns": "from benchmarks.synthetic import as_sparse; X, new = map(as_sparse, (X, new))",
+    "a sparse matrix of 20,000 columns": "X, new = map(as_sparse, (X, new))",
 }
 
 

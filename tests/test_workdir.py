@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import people, results, run, table_settings, without_rich_women
+import safetensors.numpy
+from helpers import people, results, run, table_settings, weights, without_rich_women
 
 from asm_jax import config, train
 from asm_jax.data.files import locks
@@ -145,3 +147,12 @@ def test_an_edit_to_a_shipped_config_begins_a_new_run(tmp_path, monkeypatch):
     edited = config.recipe(config.TABLES, {"data": {"source": "table"}, "held_out": 0.2})
     monkeypatch.setattr(config.runpy, "run_path", lambda _: {"get_config": edited})
     assert in_runs("table", settings) == 2
+
+
+def test_reopening_a_finished_run_scores_its_model_and_does_not_replace_it(tmp_path):
+    settings = table_settings(tmp_path) | ERM
+    before = run("table", "w", settings)["test"]["accuracy"]
+    swapped = {name: -value if "class_head" in name else value for name, value in weights("w").items()}
+    safetensors.numpy.save_file(swapped, "w/model/weights.safetensors")
+    assert run("table", "w", settings)["test"]["accuracy"] == pytest.approx(1 - before)
+    np.testing.assert_equal(weights("w"), swapped)
