@@ -83,6 +83,17 @@ def test_the_plainest_rows_of_a_group_do_not_hide_the_rest():
     assert told > without - 0.05 > 0.6
 
 
+def test_a_group_that_is_rare_in_both_sets_but_well_labelled_is_not_sought():
+    dataset = blobs("", rows=24_000)
+    groups, kept, rng = dataset.problem.groups, np.array([[1, 0.15], [1, 1]]), np.random.default_rng(0)
+    labelled, hidden = (splits.thin(rows, groups, kept, rng) for rows in (dataset.problem.labelled, dataset.hidden))
+    balance = balanced(
+        replace(dataset.problem, labelled=labelled, deployment=DeploymentSet.of(hidden.rows)), sample=1500
+    )
+    assert "scarce_groups" not in [check.name for check in balance.checks]
+    assert balance.membership.shares[1] == pytest.approx(0.15 / 3.15, abs=0.015)
+
+
 def test_rows_without_weight_teach_nothing():
     dataset = blobs("a:1")
     labelled = dataset.problem.labelled

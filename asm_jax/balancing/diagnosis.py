@@ -13,6 +13,8 @@ VANISHED, DOUBTFUL = 0.03, 0.15
 STANDARD_ERRORS = 3.5
 SCARCE, SCARCE_AMONG_MISSING = 0.6, 0.1
 """Shares of a group's expected count. Where other groups have no labels at all, they are likelier to own a surplus."""
+SCARCE_ROWS = 300
+"""A group with more labels is merely rare."""
 DRAWS = 2**13
 REVEALING_AUC = 0.7
 USUAL_NOISE, MOST_CAUTION = 0.14, 6
@@ -54,6 +56,7 @@ def scarce(problem: Problem) -> Bool[np.ndarray, "attributes classes"]:
     counts = problem.groups.count(problem.labelled).astype(float)
     filled = expected_counts(counts)
     ratios = counts * filled.sum() / (filled.sum(1, keepdims=True) * filled.sum(0, keepdims=True))
+    ratios[counts > SCARCE_ROWS] = np.inf
     usual, limit = problem.seen, SCARCE_AMONG_MISSING if problem.missing.any() else SCARCE
     for group in np.argsort(ratios, axis=None)[: np.count_nonzero(ratios < limit)]:
         fewer = usual & (np.arange(usual.size) != group).reshape(usual.shape)
