@@ -94,7 +94,7 @@ def test_an_own_source_gets_a_folder_and_finds_it_again(capsys):
     train.main(flags)
     train.main(flags)
     (folder,) = Path("runs").glob("blobs-asm-*")
-    assert "resuming from step 400" in capsys.readouterr().out
+    assert "resuming from step 200" in capsys.readouterr().out
     assert run("my_source.py", folder, SHORT)["test"]["worst_group_accuracy"] > 0.9
 
 
