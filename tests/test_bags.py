@@ -99,3 +99,9 @@ def test_a_stream_that_starts_late_gives_the_same_elements():
         elements = list(whole)
         assert len(set(elements)) == 6
         assert list(tail) == elements[4:]
+
+
+def test_an_empty_pool_is_refused_and_not_filled_from_its_neighbour():
+    pools = Pools(Membership(np.array([[0], [2]]), np.ones((2, 1), np.float32), 3))
+    with pytest.raises(ValueError, match=r"Pools \[1\] have no rows"):
+        pools.draw(np.array([0, 1, 2]), np.random.default_rng(0))

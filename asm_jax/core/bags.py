@@ -73,6 +73,8 @@ class Pools:
 
     def draw(self, slots: Int[np.ndarray, "*slots"], rng: np.random.Generator) -> Int[np.ndarray, "*slots"]:
         """A row from each slot's pool, with replacement."""
+        if not self.filled[slots].all():
+            raise ValueError(f"Pools {np.unique(slots[~self.filled[slots]]).tolist()} have no rows to draw.")
         # float32 fractions cannot round up to the next pool when they are added in float64.
         positions = slots + rng.random(slots.shape, np.float32).astype(float)
         return self._rows[np.searchsorted(self._edges, positions, side="right") - 1]

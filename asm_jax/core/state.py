@@ -54,7 +54,7 @@ def descend(
     pieces: int = 1,
     axis: str | None = None,
 ) -> tuple[TrainState, Any]:
-    """One update of one player, and the loss's output.
+    """One update of one player, and the loss's output. ``step``, and so the loss's key, is the caller's to advance.
 
     Gradients and statistics are averaged over ``pieces`` of the batch's first axis, and over the devices of ``axis``.
     """

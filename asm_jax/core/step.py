@@ -69,6 +69,8 @@ class Game:
         self, state: TrainState, batch: Any, fresh: Sequence[Any] = (), reuse: bool = True
     ) -> tuple[TrainState, Metrics]:
         """The network learns from the batch. The discriminator learns from it if ``reuse``, and from each fresh one."""
+        if not (reuse or fresh):
+            raise ValueError("Without reuse, the discriminator needs a fresh batch.")
         state, terms, z = self.update_network(state, batch)
         keys = jax.random.split(state.step_key(self.axis), len(fresh))
         drawn = [self.forward(state.params["network"], bags, key).z for bags, key in zip(fresh, keys, strict=True)]
