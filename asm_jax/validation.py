@@ -131,6 +131,8 @@ def resolved(base: ConfigDict, overrides: Settings, image_side: int = 0) -> Conf
     _check_values(config)
     method = METHODS[config.method]
     if config.method != base.method and "steps" not in overrides:
+        if base.balancing == "ranking" and "clustering.steps" not in method.reads:
+            config.steps += base.clustering.pretrain_steps + base.clustering.steps
         config.steps = max(config.steps // method.passes, 1)
     if config.within_class is None:
         config.within_class = teaches_classes(config)
