@@ -21,10 +21,13 @@ def curve(values: Mapping[int, float]) -> dict[str, Any]:
 def scatter(
     z: Float[np.ndarray, "rows z"], groups: Int[np.ndarray, " rows"], deployment: np.ndarray
 ) -> list[tuple[float, float, int, bool]]:
-    """z on its two principal axes, in the unit square."""
-    centred = np.pad(z - z.mean(0, keepdims=True), ((0, 0), (0, 1)))
-    _, axes = np.linalg.eigh(centred.T @ centred)
-    x, y = (_unit(centred @ axes[:, position]).round(3) for position in (-1, -2))
+    """z on its two principal axes, in the unit square. A z of one number gets a band for each group."""
+    if z.shape[1] == 1:
+        plane = np.c_[z, groups + np.random.default_rng(0).uniform(0, 0.6, len(z))]
+    else:
+        centred = z - z.mean(0, keepdims=True)
+        plane = centred @ np.linalg.eigh(centred.T @ centred)[1][:, [-1, -2]]
+    x, y = (_unit(axis).round(3) for axis in plane.T)
     return list(zip(x.tolist(), y.tolist(), groups.tolist(), deployment.tolist(), strict=True))
 
 
