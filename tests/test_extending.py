@@ -65,7 +65,7 @@ def test_an_own_encoder_trains_predicts_and_is_asked_for(tmp_path, capsys):
     Path(file).write_text(Path(file).read_text().replace("Encoder()}", "Encoder(width=8)}"))
     with pytest.raises(SystemExit, match="2"):
         run(file, "w", settings)
-    assert "encoder.module was 'Encoder()' and is 'Encoder(width=8)'" in capsys.readouterr().err
+    assert re.search(r"encoder.module was 'Encoder\(width=\d\d+\).* is 'Encoder\(width=8\)", capsys.readouterr().err)
 
 
 def test_an_own_encoder_resumes_exactly_on_two_devices(tmp_path):

@@ -12,7 +12,6 @@ Other code never asks which kind it has. Each gives:
     columns, sources the columns that a model's importance is measured for, and the one behind each of a row's values
     texts            the columns that need a sentence encoder
     exact            the part of some rows that comes out the same on any machine
-    outlines         a description to cluster rows by, or None
     picture          a row as the report shows it, or None
 """
 

@@ -13,18 +13,6 @@ from PIL import Image
 
 SHEAR = 1.5
 """Shear and rotation, relative to the change of scale."""
-GRID = 12
-
-
-def outlines(x: UInt8[np.ndarray, "rows size size channels"]) -> Float[np.ndarray, "rows squares"]:
-    """Where the edges are, coarsely: the same for a shape in any colour, on any plain ground."""
-    pixels = x.astype(np.float32)
-    corner = pixels[:, :-1, :-1]
-    edges = np.hypot(pixels[:, 1:, :-1] - corner, pixels[:, :-1, 1:] - corner).sum(-1)
-    starts = np.unique(np.arange(GRID) * edges.shape[1] // GRID)
-    squares = np.add.reduceat(np.add.reduceat(edges, starts, 1), starts, 2).reshape(len(x), -1)
-    centred = squares - squares.mean(1, keepdims=True)
-    return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9)
 
 
 def picture(image: Shaped[np.ndarray, "size size 3"]) -> str:
@@ -64,7 +52,6 @@ class ImageEncoding:
     columns: ClassVar[tuple[str, ...]] = ()
     sources: ClassVar[tuple[str, ...]] = ()
     texts: ClassVar[tuple[str, ...]] = ()
-    outlines: ClassVar = staticmethod(outlines)
     picture: ClassVar = staticmethod(picture)
 
     @classmethod

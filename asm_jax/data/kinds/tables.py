@@ -31,7 +31,6 @@ class TableEncoding:
     )
     dtype: ClassVar = np.float32
     steps_a_call: ClassVar = 25
-    outlines: ClassVar = None
     picture: ClassVar = None
 
     @classmethod

@@ -50,12 +50,12 @@ def checked(inputs: Any, origin: str) -> Inputs:
         inputs = np.array(inputs, object)  # or every number beside a word would become text
     if is_texts(inputs):
         inputs = pd.DataFrame({TEXTS: pd.Series(list(inputs), dtype=object)})
+    elif scipy.sparse.issparse(inputs):  # before dicts, since one sparse format is a dict
+        inputs = inputs.toarray()
     elif isinstance(inputs, dict):
         inputs = pd.DataFrame(inputs)
     elif isinstance(inputs, pd.Series) and np.ndim(_first_cell(inputs)) == 1:
         inputs = inputs.to_frame(inputs.name or vectors.NAME)
-    elif scipy.sparse.issparse(inputs):
-        inputs = inputs.toarray()
     if hasattr(inputs, "columns"):
         if not len(inputs):
             raise UserError(f"{origin} is empty.")
