@@ -1,62 +1,160 @@
-"""The guide's examples, run as they are written."""
+"""The manual's examples, run as they are written."""
 
+import pickle
 import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from helpers import people, without_rich_women
+import pytest
+import sklearn
+from helpers import QUICK, people, without_rich_women
 from PIL import Image
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from test_backbones import downloaded
 from test_images import write_images
+from test_text import embeddings, encoder, reviews  # noqa: F401
 
-from asm_jax import SupportMatchingClassifier, predict, train
+from asm_jax import SupportMatchingClassifier, config, predict, train
+from benchmarks import publish
 
 ROOT = Path(__file__).parents[1]
-GUIDE = (ROOT / "docs" / "own-data.md").read_text()
+LABELLED, UNLABELLED, NEW = without_rich_women(people(2000, 0)), people(2000, 1), people(800, 2)
+NUMBERS = ["size", "tone", "noise"]
 
 
-def blocks(language):
-    return re.findall(f"```{language}\n(.*?)```", GUIDE, re.DOTALL)
+@pytest.fixture(autouse=True)
+def _short_schedules(monkeypatch):
+    for preset in (config.TABLES, config.FROZEN):
+        monkeypatch.setitem(preset, "steps", QUICK["steps"])
 
 
-def run_commands(block, *shorter):
-    for line in block.replace("\\\n", "").splitlines():
-        module, *arguments = shlex.split(line.removeprefix("uv run python -m "))
-        if module == "asm_jax.train":
-            train.main([*arguments, *(f"--config.{setting}" for setting in shorter)])
-        else:
-            predict.main(arguments)
+def follow(page, heading, *settings, **names):
+    """Run the code under a heading, and return the names that it leaves."""
+    section = re.split(r"(?m)^#+ ", (ROOT / "docs" / page).read_text().partition(f"# {heading}\n")[2])[0]
+    names |= {one.__name__: one for one in (SupportMatchingClassifier, Pipeline, StandardScaler, GridSearchCV)}
+    names |= {"np": np, "pd": pd, "pickle": pickle, "sklearn": sklearn, "TfidfVectorizer": TfidfVectorizer}
+    blocks = re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL)
+    assert blocks
+    with sklearn.config_context():
+        for language, code in blocks:
+            if language == "python":
+                exec(code, names)
+            for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
+                module, *arguments = shlex.split(line.removeprefix("uv run python -m "))
+                if module == "asm_jax.train":
+                    train.main([*arguments, *(f"--config.{setting}" for setting in settings)])
+                else:
+                    predict.main(arguments)
+    return names
 
 
-def test_the_table_example():
-    without_rich_women(people(2000, 0)).to_csv("labelled.csv", index=False)
-    for name, seed in [("unlabelled", 1), ("new", 2)]:
-        people(2000, seed).drop(columns=["sex", "income"]).to_csv(f"{name}.csv", index=False)
-    run_commands(blocks("sh")[0], "steps=100")
-    assert (pd.read_csv("predictions.csv").prediction == people(2000, 2).income).mean() > 0.88
+def arrays():
+    inputs = {"X": LABELLED[NUMBERS], "X_unlabelled": UNLABELLED[NUMBERS], "X_new": NEW[NUMBERS]}
+    return inputs | {"y": LABELLED.income, "a": LABELLED.sex, "model": SupportMatchingClassifier()}
 
 
-def test_the_image_example():
-    write_images(300)
+def worst_group(predictions, table=NEW):
+    return (np.asarray(predictions) == table.income).groupby([table.sex, table.income]).mean().min()
+
+
+def test_the_tutorial():
+    follow("tutorial.md", "2. Train on a table")
+    assert follow("tutorial.md", "3. Predict")["accuracy"].min() > 0.88
+
+
+def test_the_commands_for_tables(capsys):
+    for name, table in [("labelled", LABELLED), ("unlabelled", UNLABELLED.drop(columns="income")), ("new", NEW)]:
+        table.to_csv(f"{name}.csv", index=False)
+    follow("own-data.md", "The commands")
+    assert worst_group(pd.read_csv("predictions.csv").prediction) > 0.85
+    with pytest.raises(SystemExit, match="2"):
+        follow("own-data.md", "Not known")
+    assert "--config.data.attribute=sex" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("page", "heading"),
+    [
+        ("own-data.md", "From Python"),
+        ("own-data.md", "Recorded in part"),
+        ("own-model.md", "With scikit-learn"),
+        ("own-model.md", "Weights on labelled rows"),
+    ],
+)
+def test_the_estimator_learns_the_missing_group(page, heading):
+    names = follow(page, heading, **arrays(), survey_weights=1 + LABELLED.index % 3)
+    model = names["model"]
+    assert worst_group(model.predict(NEW[NUMBERS])) > 0.82
+    if heading == "With scikit-learn":
+        assert worst_group(follow(page, "With any library", **names)["predictions"]) > 0.82
+
+
+@pytest.mark.filterwarnings("ignore:The inputs barely reveal")
+def test_a_continuous_attribute():
+    model = follow("own-data.md", "Continuous", **arrays(), age=LABELLED.index % 60 + 20)["model"]
+    assert len(model.summary_["deployment_shares"]) == 8
+
+
+def test_text(encoder):  # noqa: F811
+    labelled, unlabelled, new = without_rich_women(reviews(600, 0)), reviews(600, 1), reviews(200, 2)
+    for name, table in [("labelled", labelled), ("unlabelled", unlabelled[["review"]]), ("new", new)]:
+        table.filter(["review", "sex", "income"]).set_axis(
+            ["review", "product", "verdict"][: table.shape[1]], axis=1
+        ).to_csv(f"{name}.csv", index=False)
+    names = {"texts": list(labelled.review), "unlabelled_texts": list(unlabelled.review)}
+    names |= {"y": labelled.income, "a": labelled.sex}
+    assert follow("text.md", "Text", **names)["predictions"] == ["high"]
+    assert worst_group(pd.read_csv("predictions.csv").prediction, new) > 0.9
+    assert follow("text.md", "Sparse matrices", **names)["predictions"] == ["high"]
+
+
+def test_vectors():
+    labelled, unlabelled = without_rich_women(embeddings(2000, 0)), embeddings(2000, 1)
+    labelled[["sex", "income"]].to_csv("labels.csv", index=False)
+    np.save("labelled.npy", np.stack(labelled.vector))
+    np.save("unlabelled.npy", np.stack(unlabelled.vector))
+    follow("text.md", "Vectors")
+    assert worst_group(pd.read_csv("predictions.csv").prediction, unlabelled) > 0.85
+
+
+@pytest.mark.parametrize("photographs", [False, True])
+def test_images(photographs):
+    count, shorter = (96, ["data.image_size=56"]) if photographs else (300, ["steps=150", "bags.size=8"])
+    write_images(count)
+    if photographs:
+        downloaded("dinov2-small")
+        for path in Path().rglob("0*.*"):
+            Image.open(path).resize((80, 80)).save(path)
     Path("deployment").rename("unlabelled")
-    run_commands(blocks("sh")[1], "steps=150", "bags.size=8")
+    follow("images.md", "Images", *shorter)
     found = pd.read_csv("predictions.csv")
-    assert (found.prediction == ["flat", "flat", "tall", "tall"] * 75).mean() > 0.97
-    assert list(found.path.str[:3].astype(int)) == list(range(300))
-    image = np.asarray(Image.open("unlabelled/002.png"))[None]
-    loaded = SupportMatchingClassifier.load("birds").predict_proba(image)
-    np.testing.assert_allclose(loaded[0], found.iloc[2, 1:3].astype(float), atol=1e-5)
+    assert (found.prediction == ["flat", "flat", "tall", "tall"] * (count // 4)).mean() > 0.95
+    assert list(found.path.str[:3].astype(int)) == list(range(count))
+    model = SupportMatchingClassifier.load("birds")
+    assert bool(model.model_.network.architecture.details) == photographs
+    loaded = model.predict_proba(np.asarray(Image.open("unlabelled/002.png"))[None])
+    np.testing.assert_allclose(loaded[0], found.iloc[2, 1:3].astype(float), atol=1e-4)
     page = Path("birds/report.html").read_text()
     assert "data:image" not in page
     assert ".png</td>" in page
 
 
+def test_the_tables_of_results_are_those_of_the_published_files():
+    for page in publish.PAGES:
+        assert publish.with_tables(page.read_text()) == page.read_text(), "run python -m benchmarks.publish"
+
+
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
         for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"
             if heading:
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+                slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+                assert heading in slugs, f"{page.name}: {file}#{heading}"

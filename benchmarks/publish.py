@@ -1,0 +1,119 @@
+"""Write the manual's tables and plots from the CSV files in ``results/``.
+
+python -m benchmarks.publish
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import results
+from benchmarks.studies import PUBLISHED
+from benchmarks.suite.__main__ import by_part
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PLACE = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+COMPARED = ("cmnist", "cmnist_3digit", "cmnist_missing_colour", "adult", "adult_no_women", "acs")
+SHOWN = {
+    "cmnist": "Coloured MNIST, purple 4s",
+    "adult": "Adult, high-income women",
+    "celeba_no_smiling_women": "CelebA, smiling women",
+}
+
+
+def _rows(study: str, variants: str = "") -> pd.DataFrame:
+    rows = results.read(study)
+    rows = rows[rows.variant.str.match(variants)]
+    return rows.assign(variant=rows.variant.where(~rows.oracle, rows.variant + " (oracle)"))
+
+
+def _wide(rows: pd.DataFrame, down: str, across: str, measure: str = "robust") -> pd.DataFrame:
+    table = rows.pivot(index=down, columns=across, values=measure)
+    return table.loc[rows[down].unique(), rows[across].unique()].reset_index()
+
+
+def headline() -> pd.DataFrame:
+    rows = results.read("headline")
+    ours, erm = (rows[rows.variant == name].set_index("scenario") for name in ("asm", "erm"))
+    authors = [PUBLISHED.get(scenario, {}).get("asm") for scenario in ours.index]
+    table = {"ERM": erm.robust, "the authors'": authors, "ours": ours.robust, "our worst seed": ours.worst_seed}
+    table |= {"our worst group": ours.worst_group, "probe": ours.probe, "seeds": ours.seeds}
+    return pd.DataFrame(table, ours.index).reset_index()
+
+
+def _readme() -> pd.DataFrame:
+    table = headline().set_index("scenario").loc[list(SHOWN), ["ERM", "the authors'", "ours"]]
+    return table.rename(SHOWN).reset_index(names="data, and what the labels lack")
+
+
+def _suite() -> pd.DataFrame:
+    return _in_words(by_part(results.read("suite")))
+
+
+def _methods() -> pd.DataFrame:
+    rows = pd.concat([_rows("headline", "asm"), _rows("methods", "(?!asm)")])
+    return rows[rows.scenario.isin(COMPARED)]
+
+
+def _discriminators() -> pd.DataFrame:
+    rows = _rows("discriminators", "papers' objective")
+    return rows.assign(variant=rows.variant.str.extract(r", (\w+)")[0])
+
+
+def _within_class() -> pd.DataFrame:
+    rows = _rows("within_class")
+    compared = rows[rows.duplicated("scenario", keep=False)]
+    return _in_words(compared[["scenario", "variant", "group_mean", "worst_group", "rate_gap", "probe"]])
+
+
+def _in_words(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns=lambda name: name.replace("_", " "))
+
+
+TABLES: dict[str, Callable[[], pd.DataFrame]] = {
+    "readme": _readme,
+    "suite": _suite,
+    "headline": headline,
+    "methods": lambda: _wide(_methods(), "variant", "scenario"),
+    "discriminators": lambda: _wide(_discriminators(), "scenario", "variant"),
+    "within_class": _within_class,
+    "balancing": lambda: _wide(_rows("balancing"), "variant", "scenario"),
+}
+
+
+def with_tables(page: str) -> str:
+    return PLACE.sub(lambda place: place[1] + results.markdown(TABLES[place[2]]()) + place[3], page)
+
+
+def plot(rows: pd.DataFrame, path: Path, across: int) -> None:
+    """Each variant's mean and standard deviation, in a panel for each scenario."""
+    from matplotlib.figure import Figure
+
+    scenarios, variants = rows.scenario.unique(), list(rows.variant.unique())
+    down = -(-len(scenarios) // across)
+    figure = Figure((2 + 2.2 * across, 0.4 + down * (0.6 + 0.2 * len(variants))), layout="constrained")
+    grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    for axes, scenario in zip(grid, scenarios, strict=False):
+        own = rows[rows.scenario == scenario]
+        axes.errorbar(own.robust, own.variant.map(variants.index), xerr=own.spread.fillna(0), fmt="o", markersize=4)
+        axes.set_title(scenario.replace("_no_smiling_women", ""), loc="left", fontsize=10)
+        axes.grid(alpha=0.3)
+    for axes in grid[len(scenarios) :]:
+        axes.set_visible(False)
+    grid[0].set(yticks=range(len(variants)), yticklabels=variants, ylim=(len(variants) - 0.4, -0.6))
+    figure.supxlabel("robust accuracy: mean and standard deviation over seeds", fontsize=10)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    for page in PAGES:
+        page.write_text(with_tables(page.read_text()))
+    plot(_methods(), ROOT / "docs/plots/methods.png", across=3)
+    plot(_discriminators(), ROOT / "docs/plots/discriminators.png", across=5)
+
+
+if __name__ == "__main__":
+    main()
