@@ -165,10 +165,14 @@ def test_matching_can_do_without_pseudo_labels_but_then_knows_no_rates():
         SupportMatchingClassifier(settings=settings, rates="deployment").fit(LABELLED[INPUTS], LABELLED.income)
 
 
-def test_drift_is_told_from_a_missing_group():
-    with pytest.warns(UserWarning, match="has drifted.*column noise"):
-        model = fitted(deployment=people(2000, 1, shift=1.0))
-    assert accuracy_on_rich_women(model) > 0.7
+@pytest.mark.parametrize(("column", "shift", "least"), [("noise", 1.0, 0.82), ("size", 1.5, 0.87)])
+def test_drift_is_told_from_a_missing_group_and_the_model_suits_the_drifted_rows(column, shift, least):
+    deployment, test = (people(2000, seed).eval(f"{column} = {column} + {shift}") for seed in (1, 2))
+    with pytest.warns(UserWarning, match=f"has drifted.*column {column}"):
+        model = fitted(deployment=deployment)
+    by_group = (model.predict(test) == test.income).groupby([test.sex, test.income]).mean()
+    assert by_group.mean() > least
+    assert by_group["female", "high"] > 0.7
 
 
 def test_a_group_that_the_deployment_set_lacks_is_not_invented():

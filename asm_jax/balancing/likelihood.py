@@ -64,6 +64,7 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
         caution=diagnosis.caution(
             sample.x, estimate.from_inputs.reshape(-1, *groups.shape).sum(1), len(problem.labelled)
         ),
+        drifted=gap > DRIFT,
         checks=(
             *_scarcity_note(groups, scarce),
             _drift_check(gap > DRIFT, where),

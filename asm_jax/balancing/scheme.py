@@ -11,6 +11,9 @@ from ml_collections import ConfigDict
 from asm_jax.core.bags import Membership
 from asm_jax.core.state import Params
 
+DRIFTED_TRUST = 32
+"""After drift, only deployment rows look like those that the model will meet, so labelled ones merely fill gaps."""
+
 
 def teaches_classes(config: ConfigDict) -> bool:
     """Whether the heads of support matching take a deployment slot's group as its label."""
@@ -40,6 +43,13 @@ class Balance:
     checks: tuple[Check, ...] = ()
     caution: int = 1
     """Above 1 where a network would memorise its labels. Penalties and soft labels count this many times over."""
+    drifted: bool = False
+    """Whether the sets differ even in the groups that both have."""
+
+    @property
+    def trust(self) -> int:
+        """How many times over a deployment row counts as a label."""
+        return self.caution * (DRIFTED_TRUST if self.drifted else 1)
 
 
 @dataclass(frozen=True)

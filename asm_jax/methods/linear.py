@@ -25,9 +25,7 @@ def linear_heads(problem: Problem, balance: Balance, network: Network, params: P
     rates = {"class_head": np.ones(len(problem.groups))}
     if balance.teaches_classes and balance.membership:
         teachers = list(
-            zip(
-                (problem.labelled.rows, problem.deployment.rows), batch, bags.slot_weights(balance.caution), strict=True
-            )
+            zip((problem.labelled.rows, problem.deployment.rows), batch, bags.slot_weights(balance.trust), strict=True)
         )
         rates["deployment_head"] = balance.membership.shares / np.maximum(slot_shares(balance.wanted).ravel(), 1e-9)
 

@@ -72,7 +72,7 @@ def stage(problem: Problem, balance: Balance, network: Network, config: ConfigDi
     )
     assert training
     learner = Learner.of(network, config, len(problem.labelled), config.steps, caution=balance.caution)
-    slot_weights = training.slot_weights(balance.caution) if balance.teaches_classes else None
+    slot_weights = training.slot_weights(balance.trust) if balance.teaches_classes else None
     players = game(network, learner, config, slot_weights, _emphasis(problem, balance) if config.within_class else None)
 
     def fresh_discriminator(key: Array) -> Params:

@@ -44,9 +44,9 @@ class BagSampler:
         self._labelled_pools = Pools(members if weights is None else replace(members, weights=weights[:, None]))
         self.pools = Pools(membership or Membership.hard(np.zeros(len(problem.deployment), int), 1))
 
-    def slot_weights(self, caution: int = 1) -> Float[np.ndarray, "2 groups"]:
+    def slot_weights(self, trust: int = 1) -> Float[np.ndarray, "2 groups"]:
         """How much slots count as labels. A group's rows in both sets share a weight of two; stand-ins have none."""
-        rows = np.stack([np.bincount(self._groups, minlength=self.seen.size), caution * GUESSED * self.pools.totals])
+        rows = np.stack([np.bincount(self._groups, minlength=self.seen.size), trust * GUESSED * self.pools.totals])
         # In eighths, so that similar problems share compiled code.
         eighths = np.round(16 * rows / (rows.sum(0, keepdims=True) + FEW_ROWS))
         return (np.maximum(eighths, rows >= 1) / 8).astype(np.float32)
