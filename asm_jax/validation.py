@@ -106,8 +106,8 @@ def _backbone(base: ConfigDict, overrides: Settings, image_side: int) -> str:
     """For ``auto``: photographs get a pretrained encoder, unless a setting is meant for a network of our own."""
     if (name := overrides.get("encoder.backbone", base.encoder.backbone)) != "auto":
         return "" if name == "none" else name
-    data = ConfigDict(base.data.to_dict() | _section(overrides, "data"))
-    if any(overrides.get(key) not in (None, flattened(base)[key]) for key in OWN_LAYERS) or data.image_size % PATCH:
+    data, usual = ConfigDict(base.data.to_dict() | _section(overrides, "data")), flattened(base)
+    if any(overrides.get(key) not in (None, usual[key]) for key in OWN_LAYERS) or data.image_size % PATCH:
         return ""
     image_side = image_side or (own_images.usual_side(data) if data.source == "images" and data.labelled else 0)
     return PHOTOGRAPH_BACKBONE if image_side > LARGEST_NATURAL_SIZE else ""

@@ -6,6 +6,7 @@ from jaxtyping import Bool, Float, Int
 from asm_jax.balancing.calibration import expected_counts
 from asm_jax.balancing.scheme import Check
 from asm_jax.core.bags import Membership, Pools
+from asm_jax.data.names import some
 from asm_jax.data.sets import Groups, LabelledSet, Problem
 
 VANISHED, DOUBTFUL = 0.03, 0.15
@@ -21,8 +22,7 @@ USUAL_NOISE, MOST_CAUTION = 0.14, 6
 
 
 def names(groups: Groups, chosen: Bool[np.ndarray, "..."], limit: int = 6) -> str:
-    listed = [groups.name(group) for group in np.flatnonzero(chosen).tolist()]
-    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
+    return some(map(groups.name, np.flatnonzero(chosen).tolist()), limit)
 
 
 def _linked(seen: Bool[np.ndarray, "attributes classes"]) -> Bool[np.ndarray, " classes"]:

@@ -29,4 +29,4 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     return trainer.run(erm.stage("dro", problem, network, config, cost))
 
 
-METHOD = Method("dro", train, {"dro": {"threshold": 0.3}}, reads=("hidden_labels",))
+METHOD = Method("dro", train, {"dro": {"threshold": 0.3}})

@@ -46,4 +46,4 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     return trainer.run(stage("erm", problem, network, config))
 
 
-METHOD = Method("erm", train, reads=("hidden_labels",))
+METHOD = Method("erm", train)

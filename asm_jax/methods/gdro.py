@@ -51,4 +51,4 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     return trainer.run(replace(erm.stage("gdro", problem, network, config), step=step, extras=extras))
 
 
-METHOD = Method("gdro", train, {"gdro": {"step_size": 0.01}}, reads=("hidden_labels",), accumulates=False)
+METHOD = Method("gdro", train, {"gdro": {"step_size": 0.01}}, accumulates=False)

@@ -38,4 +38,4 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
 
 
 SETTINGS = {"jtt": {"first_share": 0.1, "error_weight": 4.0}}
-METHOD = Method("jtt", train, SETTINGS, reads=("hidden_labels",), positive=("jtt.error_weight",), accumulates=False)
+METHOD = Method("jtt", train, SETTINGS, positive=("jtt.error_weight",), accumulates=False)

@@ -77,4 +77,4 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     return trainer.run(replace(base, step=step, fresh=fresh, optimisers=optimisers, extras=extras))
 
 
-METHOD = Method("lff", train, {"lff": {"q": 0.7}}, reads=("hidden_labels",), positive=("lff.q",), accumulates=False)
+METHOD = Method("lff", train, {"lff": {"q": 0.7}}, positive=("lff.q",), accumulates=False)

@@ -1,15 +1,14 @@
 """The inputs that releases up to 0.2 made of a user's table. An unfinished run's checkpoints fit no others."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 from ml_collections import ConfigDict
 
-from asm_jax.data.files.table import Table, is_text
+from asm_jax.data.files.table import is_text
 from asm_jax.data.kinds import numbers, numerals
-from asm_jax.data.kinds.categories import CategoryColumn
+from asm_jax.data.kinds.categories import CategoryColumn, counts
 from asm_jax.data.kinds.numbers import NumberColumn
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.names import first_format_key, listed, name_key
@@ -31,9 +30,9 @@ def encoding(data: ConfigDict) -> TableEncoding:
         if forced.get(name_key(name), _held_numbers(labelled[name])):
             if stated or not _skipped(name, numbers.read(labelled, name).values):
                 found.append(_number(name, np.concatenate([numbers.read(table, name).values for table in tables])))
-        elif stated or 1 < len(_counts(labelled, name)) <= max(len(labelled) / 2, 20):
-            counts = _counts(tables[0], name) + _counts(tables[1], name)
-            categories.append(CategoryColumn(name, tuple(sorted(counts, key=lambda key: (-counts[key], key))[:200])))
+        elif 1 < len(own := counts(labelled, name, first_format_key)) <= max(len(labelled) / 2, 20) or stated:
+            both = own + counts(tables[1], name, first_format_key)
+            categories.append(CategoryColumn(name, tuple(sorted(both, key=lambda key: (-both[key], key))[:200])))
     return TableEncoding(tuple(found), tuple(categories))
 
 
@@ -55,11 +54,3 @@ def _number(name: str, values: numbers.Values) -> NumberColumn:
     filled = values[~np.isnan(values)]
     low, median, high = np.quantile(filled, [0.1, 0.5, 0.9]) if len(filled) else (0, 0, 1)
     return NumberColumn(name, float(median), float((high - low) / 2.56 or filled.std() or 1), len(filled) < len(values))
-
-
-def _counts(table: Table, name: str) -> Counter[str]:
-    values, positions = table.distinct(name)
-    counts: Counter[str] = Counter()
-    for value, count in zip(values, np.bincount(positions).tolist(), strict=True):
-        counts[first_format_key(value)] += count
-    return counts

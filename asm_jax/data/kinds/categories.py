@@ -1,7 +1,7 @@
 """Columns of categories."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -58,12 +58,12 @@ class CategoryColumn:
         return codes[positions], blank[positions]
 
 
-def counts(table: Table, name: str) -> Counter[str]:
-    """Of the exact spellings."""
+def counts(table: Table, name: str, key: Callable[[object], str] = exact_key) -> Counter[str]:
+    """Of the exact spellings, by default."""
     values, positions = table.distinct(name)
     found: Counter[str] = Counter()
     for value, count in zip(values, np.bincount(positions).tolist(), strict=True):
-        found[exact_key(value)] += count
+        found[key(value)] += count
     return found
 
 
