@@ -74,7 +74,7 @@ def defaults() -> ConfigDict:
             "image_size": 0,
             "crop": 0.0,
             "crop_centre": 0.5,
-            **dict.fromkeys(("labelled", "deployment", "test", "label", "attribute", "id"), ""),
+            **dict.fromkeys(("labelled", "deployment", "test", "answers", "label", "attribute", "id"), ""),
             **dict.fromkeys(("numeric", "categorical", "ignore", "impossible", "unlabelled_attributes"), ""),
             **dict.fromkeys(("text", "decimal", "attribute_edges"), ""),
             **{key: placeholder(bool) for key in ("na_is_blank", "exact_spelling", "day_first")},

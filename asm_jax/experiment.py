@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from asm_jax import export
 from asm_jax.balancing import SCHEMES, diagnosis
 from asm_jax.balancing.scheme import Balance, Check
 from asm_jax.data import attributes, sources, splits
@@ -18,11 +19,12 @@ from asm_jax.evaluation import metrics
 from asm_jax.evaluation.probe import attribute_probe
 from asm_jax.evaluation.report import Insight
 from asm_jax.methods import METHODS, erm
-from asm_jax.models import compilation, importance
+from asm_jax.models import compilation
 from asm_jax.models.network import Network, Params
 from asm_jax.models.pretrained import backbones, features
 from asm_jax.models.pretrained.embedding_cache import Embedder
 from asm_jax.models.trained import TrainedModel
+from asm_jax.training import processes
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
 
@@ -66,19 +68,18 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
             balance_rows = functools.partial(balance_rows, hidden=hidden)
         elif method.balancing:  # a baseline learns from them as from any other labels
             problem = replace(problem, labelled=splits.joined(problem.labelled, hidden))
-    balance = balance_rows(problem, network, trainer, config)
+    balance = processes.agreed(balance_rows(problem, network, trainer, config))
     outcome = method.train(problem, balance, network, trainer, config)
 
     # On the rows that it was trained on, so that no image passes through a backbone twice.
-    probabilities = TrainedModel.of(
-        network.clone(precision="float32"), outcome.network, given.groups, False
-    ).probabilities
+    trained = TrainedModel.of(network.clone(precision="float32"), outcome.network, given.groups, False)
     sample = whole.deployment.rows.subset(
         generator(config.seed, "checks").permutation(len(given.deployment))[:CHECKED_ROWS]
     )
-    predicted = diagnosis.classes_predicted(probabilities(sample).argmax(1), given.groups)
+    predicted = diagnosis.classes_predicted(trained.probabilities(sample).argmax(1), given.groups)
     model = _exported(config, fixed | outcome.network, given, oracle=hidden is not None)
-    model = replace(model, importance=importance.of_columns(probabilities, given.encoding, sample))
+    posterior = balance.membership if balance.by_group else None
+    model = export.completed(model, given, trained, whole, posterior, config.seed)
     return Fit(model, balance, outcome, (diagnosis.solvable(problem), *balance.checks, predicted), whole)
 
 

@@ -11,12 +11,13 @@ import jax
 from ml_collections import ConfigDict
 from rich.console import Console
 
-from asm_jax import experiment, progress, terminal, validation
+from asm_jax import experiment, progress, validation
 from asm_jax.config import ConfigFile
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation import deployment_groups, report
 from asm_jax.models.trained import DESCRIPTION, TrainedModel
+from asm_jax.terminal import training as terminal
 from asm_jax.training.history import History, read_curves
 from asm_jax.training.loop import Trainer
 from asm_jax.workdir.folder import DEPLOYMENT_GROUPS, claimed, write_json

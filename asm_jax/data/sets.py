@@ -12,7 +12,7 @@ from asm_jax.data.names import listed, name_key
 from asm_jax.errors import UserError
 
 UNKNOWN = -1
-"""The attribute of a row that has none recorded."""
+"""The attribute, or the answer, of a row that has none recorded."""
 
 
 def require_two_classes(classes: tuple[Any, ...]) -> None:
@@ -108,10 +108,12 @@ class LabelledSet:
 
 @dataclass(frozen=True)
 class DeploymentSet:
-    """Unlabelled rows. There is deliberately no place for a class."""
+    """Unlabelled rows. A benchmark's hidden labels deliberately have no place here."""
 
     rows: Rows
     attributes: Int[np.ndarray, " rows"]
+    answers: Int[np.ndarray, " rows"] | None = None
+    """The classes that a user has given on purpose, and `UNKNOWN` for the other rows."""
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -121,7 +123,14 @@ class DeploymentSet:
         return len(self.rows)
 
     def subset(self, positions: Shaped[np.ndarray, " chosen"]) -> "DeploymentSet":
-        return DeploymentSet(self.rows.subset(positions), self.attributes[positions])
+        answers = None if self.answers is None else self.answers[positions]
+        return DeploymentSet(self.rows.subset(positions), self.attributes[positions], answers)
+
+    @property
+    def answered(self) -> LabelledSet:
+        answers = np.zeros(0, int) if self.answers is None else self.answers
+        positions = np.flatnonzero(answers != UNKNOWN)
+        return LabelledSet(self.rows.subset(positions), answers[positions], self.attributes[positions])
 
 
 @dataclass(frozen=True)

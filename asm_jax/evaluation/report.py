@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import jinja2
 import numpy as np
 from jaxtyping import Float
 
 from asm_jax.core.bags import Membership, Pools, balanced_slots
 from asm_jax.data.sets import Dataset
-from asm_jax.evaluation import figures
+from asm_jax.evaluation import figures, pages
 from asm_jax.models.network import Codes
 from asm_jax.models.trained import TrainedModel, encode_rows
 
@@ -42,15 +41,10 @@ def render(
 ) -> str:
     problem, rng = dataset.problem, np.random.default_rng(0)
     picture = problem.encoding.picture
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("asm_jax.evaluation", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("report.html").render(
+    return pages.render(
+        "report.html",
         title=title,
+        oracle=results["oracle"],
         results=results,
         problem=problem,
         groups=problem.groups,

@@ -15,7 +15,7 @@ from asm_jax.data import batches
 from asm_jax.data.batches import Draw
 from asm_jax.errors import Interrupted, TrainingError
 from asm_jax.models import compilation
-from asm_jax.training import devices
+from asm_jax.training import devices, processes
 from asm_jax.training.checkpoints import Checkpoints, by_name
 from asm_jax.training.preemption import stop_requests
 from asm_jax.training.stage import Outcome, Selection, Stage
@@ -138,7 +138,7 @@ class Trainer:
 
     def _judge(self, stage: Stage, params: dict[str, Any], done: int, best: Selection) -> Selection:
         assert stage.judge
-        score = self.score(stage, params, stage.judge.draw)
+        score = processes.agreed(self.score(stage, params, stage.judge.draw))
         if not np.isfinite(score):
             raise _diverged(stage.name, "held-out score", done)
         self.log(stage.name, done, {"held_out_score": score})

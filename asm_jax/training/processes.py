@@ -1,10 +1,15 @@
-"""Join the other processes of a job."""
+"""Join the other processes of a job, and agree with them."""
 
+import pickle
 import signal
+from typing import TypeVar
 
 import jax
+import numpy as np
 
 from asm_jax.errors import UserError
+
+Value = TypeVar("Value")
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
@@ -24,3 +29,14 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
         raise UserError(f"Cannot join the other processes: {error}") from error
     # JAX has just installed a handler that ignores it.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def agreed(value: Value) -> Value:
+    """The first process's value. Accelerators round differently, and processes that decide differently hang."""
+    if jax.process_count() == 1:
+        return value
+    from jax.experimental.multihost_utils import broadcast_one_to_all
+
+    own = np.frombuffer(pickle.dumps(value), np.uint8)
+    size = int(broadcast_one_to_all(np.int32(len(own))))
+    return pickle.loads(broadcast_one_to_all(np.resize(own, size)).astype(np.uint8).tobytes())
