@@ -55,10 +55,19 @@ has_training_flag() {
     return 1
 }
 
-# Install the locked packages and set $python. Training is not started through `uv run`, which passes SIGTERM on:
-# a scheduler signals both processes, and the second signal could cut the checkpoint short.
+# sync_environment [12|13]: install the locked packages, with that CUDA, and set $python.
+# Training is not started through `uv run`, which passes SIGTERM on: a scheduler signals both processes, and the second
+# signal could cut the checkpoint short.
 sync_environment() {
-    run uv sync "--project=$root" --locked --inexact "$@"
-    python=${UV_PROJECT_ENVIRONMENT:-.venv}/bin/python
-    [[ $python == /* ]] || python=$root/$python
+    local folder=${UV_PROJECT_ENVIRONMENT:-.venv} plugin extra=''
+    [[ $folder == /* ]] || folder=$root/$folder
+    if [[ ${1-} ]]; then
+        if [[ $1 == 12 ]]; then extra=cuda12; else extra=cuda; fi
+        for plugin in "$folder"/lib/python*/site-packages/jax_cuda*_plugin; do
+            [[ ! -e $plugin || $plugin == *jax_cuda"$1"_plugin ]] ||
+                refuse "$folder has another CUDA than $1, and the two overwrite each other. Delete it, or change --cuda."
+        done
+    fi
+    run uv sync "--project=$root" --locked --inexact ${extra:+"--extra=$extra"}
+    python=$folder/bin/python
 }

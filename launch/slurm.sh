@@ -5,6 +5,7 @@
 #
 #   --nodes=N                  1 by default
 #   --gpus-per-node=[TYPE:]N   or --gres=gpu:[TYPE:]N; each card gets a process. By default, the job uses CPUs
+#   --cuda=12|13               13 by default; 12 for cards up to the V100, and for drivers before 580
 #   --ntasks-per-node=N        processes on each node of a CPU job; 1 by default
 #   --seeds=LIST               a job array, such as 0-4 or 1,5,9%2; seed N trains in WORKDIR/seed-N
 #   --python=PATH              an interpreter that has asm_jax, in place of uv's environment
@@ -14,7 +15,7 @@ set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname -- "$0")/common.sh"
 
-nodes=1 tasks='' gpus='' seeds='' python=''
+nodes=1 tasks='' gpus='' seeds='' python='' cuda=''
 options=(--job-name=asm_jax --requeue --open-mode=append)
 while (($#)) && [[ $1 != -- ]]; do
     case $1 in
@@ -24,6 +25,11 @@ while (($#)) && [[ $1 != -- ]]; do
         --ntasks-per-node=?*) tasks=${1#*=} ;;
         --gpus-per-node=*,* | --gres=*gpu*,* | --gres=*,gpu*) refuse "Cannot count the cards in $1. Name one type." ;;
         --gpus-per-node=?* | --gres=gpu:?*) gpus=${1##*[=:]} options+=("$1") ;;
+        --cuda=1[23]) cuda=${1#*=} ;;
+        --cuda*) refuse "Cannot understand $1. Give --cuda=12 or --cuda=13." ;;
+        --gpu-bind=none) options+=("$1") ;;
+        --gpu-b* | --tres-bind* | --tres-per-task*)
+            refuse "Leave out $1: each process must see all of its node's cards, and JAX picks its own." ;;
         --seeds=?*) seeds=${1#*=} ;;
         --python=?*) python=${1#*=} ;;
         -a* | --array* | --seeds*) refuse "Write a job array as --seeds=LIST, so that each seed has its own folder." ;;
@@ -45,8 +51,10 @@ done
 if [[ $seeds ]] && has_training_flag --config.seed; then
     refuse "Give --seeds or --config.seed, not both."
 fi
+[[ -z $cuda || ($gpus && -z $python) ]] || refuse "--cuda chooses what uv installs: give it with cards, and no --python."
+[[ -z $gpus || ${SBATCH_GPU_BIND:-none} == none ]] || refuse "Unset SBATCH_GPU_BIND: it hides cards from JAX."
 
-[[ $python ]] || sync_environment ${gpus:+--extra=cuda}
+[[ $python ]] || sync_environment ${gpus:+"${cuda:-13}"}
 job=("$root/launch/slurm_job.sh" "${seeds:+sweep}" "$workdir")
 job+=(${gpus:+env "JAX_PLATFORMS=cuda,cpu"} "$python" -m asm_jax.train "${training[@]}")
 # Slurm promises the job SLURM_NTASKS only with --ntasks.
