@@ -8,9 +8,8 @@ from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.numbers import NumberColumn
 from asm_jax.data.kinds.tables import TableEncoding
-from asm_jax.models.convolution import Conv
+from asm_jax.models.convolution import Conv, Downsample
 from asm_jax.models.discriminator import ensemble
-from asm_jax.models.layers import Downsample
 from asm_jax.models.network import Network, binarise
 
 rng = np.random.default_rng(0)

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.errors import UserError
 from asm_jax.models.architecture import Architecture
-from asm_jax.models.convolution import Conv
-from asm_jax.models.layers import KERNEL_INIT, MLP, Downsample, Features, activate, dense, to_patches
+from asm_jax.models.convolution import Conv, Downsample
+from asm_jax.models.layers import KERNEL_INIT, MLP, Features, activate, dense, to_patches
 from asm_jax.models.pretrained import dinov2, resnet
 
 HIDDEN = 128

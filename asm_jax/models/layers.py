@@ -1,4 +1,4 @@
-"""Layers shared by the networks, in the forms that XLA runs fastest on a CPU."""
+"""Layers shared by the networks."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -66,19 +66,3 @@ def to_patches(images: Float[Array, "rows height width channels"], size: int) ->
     rows, height, width, _ = images.shape
     blocks = images.reshape(rows, height // size, size, width // size, -1)
     return blocks.swapaxes(2, 3).reshape(rows, height // size, width // size, -1)
-
-
-def shifted(h: Float[Array, "rows height width channels"], kernel: int, stride: int = 1) -> list[Array]:
-    """What each position of a kernel sees."""
-    height, width = (size - kernel + 1 for size in h.shape[1:3])
-    return [h[:, i : i + height : stride, j : j + width : stride] for i in range(kernel) for j in range(kernel)]
-
-
-class Downsample(nn.Module):
-    """A 3x3 convolution of stride 2 and padding 1, as one matrix product: the gradient is twice as fast."""
-
-    width: int
-
-    @nn.compact
-    def __call__(self, h: Float[Array, "rows height width inputs"]) -> Float[Array, "rows h w outputs"]:
-        return dense(self.width)(jnp.concatenate(shifted(jnp.pad(h, ((0, 0), (1, 0), (1, 0), (0, 0))), 3, 2), -1))

@@ -1,7 +1,8 @@
-"""Join the other processes of a job, and agree with them."""
+"""Join the other processes of a job, check that it has its devices, and agree with them."""
 
 import pickle
 import signal
+import socket
 from typing import TypeVar
 
 import jax
@@ -29,6 +30,20 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
         raise UserError(f"Cannot join the other processes: {error}") from error
     # JAX has just installed a handler that ignores it.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def check_devices() -> None:
+    """With ``JAX_PLATFORMS=cuda,cpu`` and no card in sight, JAX would quietly use the CPU."""
+    platforms = jax.config.values["jax_platforms"] or ""
+    try:
+        found = jax.default_backend()
+    except (RuntimeError, AssertionError) as error:  # the second, if it finds none of those named
+        raise UserError(f"JAX cannot start its devices. {str(error) or f'It finds no {platforms}.'}") from error
+    if found == "cpu" and platforms.partition(",")[0] not in ("", "cpu"):
+        raise UserError(
+            f"This job asked for an accelerator (JAX_PLATFORMS={platforms}), but JAX finds none on "
+            f"{socket.gethostname()}. Check the driver and the job's allocation, or set JAX_PLATFORMS=cpu."
+        )
 
 
 def agreed(value: Value) -> Value:

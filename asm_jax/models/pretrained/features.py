@@ -2,7 +2,8 @@
 
 import functools
 import hashlib
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -28,19 +29,52 @@ def _features(backbone: Backbone, weights: Any, x: UInt8[Array, "rows size size 
     return backbone.apply({"params": weights}, as_input(x))
 
 
+_with_details = compilation.jit(with_details)
+
+
+@dataclass(unsafe_hash=True)
+class _Weights:
+    """Equal if they are the same arrays in memory, which takes no reading of them."""
+
+    addresses: tuple[int, ...]
+    tree: Any = field(compare=False)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        total = hashlib.sha256()
+        for leaf in jax.tree.leaves(self.tree):
+            total.update(np.ascontiguousarray(leaf).data)
+        return total.hexdigest()[:32]
+
+    @functools.cached_property
+    def on_device(self) -> Any:
+        return jax.device_put(self.tree)
+
+
+@functools.lru_cache(maxsize=1)
+def _first_seen(weights: _Weights) -> _Weights:
+    return weights
+
+
+def _known(weights: Any) -> _Weights:
+    leaves, structure = jax.tree.flatten(weights)
+    return _first_seen(_Weights(tuple(map(id, leaves)), structure.unflatten(leaves)))
+
+
 def digest(weights: Any) -> str:
-    total = hashlib.sha256()
-    for leaf in jax.tree.leaves(weights):
-        total.update(np.ascontiguousarray(leaf).data)
-    return total.hexdigest()[:32]
+    return _known(weights).digest
 
 
 def of_rows(backbone: Backbone, weights: Any, rows: Rows) -> Rows:
-    function = functools.partial(_features, backbone, jax.device_put(weights))
+    known = _known(weights)
+
+    def function(x: UInt8[np.ndarray, "rows size size 3"]) -> Float[Array, "rows features"]:
+        return _features(backbone, known.on_device, x)
+
     images = image_cache.file_of(rows.source)
     if images is None:
         return Rows.of(map_rows(function, rows))
-    path = images.with_stem(f"{images.stem}-{digest(weights)}{'-maps' * backbone.gives_maps}")
+    path = images.with_stem(f"{images.stem}-{known.digest}{'-maps' * backbone.gives_maps}")
     pixels = jax.ShapeDtypeStruct((1, *rows.source.shape[1:]), np.float32)
     shape = len(rows.source), jax.eval_shape(backbone.apply, {"params": weights}, pixels).shape[1]
     return Rows(
@@ -48,14 +82,20 @@ def of_rows(backbone: Backbone, weights: Any, rows: Rows) -> Rows:
     )
 
 
-def of_problem(kind: str, weights: Any, details: int, problem: Problem) -> tuple[Problem, dict[str, Any]]:
-    """The same problem as a table; and the weights that turn the backbone's maps into ``details``."""
+def of_problem(
+    kind: str, weights: Any, details: int, problem: Problem, agreed: Callable[[Any], Any] = lambda value: value
+) -> tuple[Problem, dict[str, Any]]:
+    """The same problem as a table; and the weights that turn the backbone's maps into ``details``.
+
+    Rounding can turn a principal component round, so the processes of a job use those that are ``agreed``.
+    """
     backbone, pooled = Backbone(kind, gives_maps=details > 0), feature_count(kind)
     sets = {name: rows for name in ("labelled", "deployment", "without_attribute") if (rows := getattr(problem, name))}
     found = {name: of_rows(backbone, weights, rows.rows) for name, rows in sets.items()}
-    parts = {"details": _components([found["labelled"], found["deployment"]], pooled, details)} if details else {}
+    parts = {}
     if details:
-        reduce = functools.partial(compilation.jit(with_details), jax.device_put(parts["details"]))
+        parts["details"] = agreed(_components([found["labelled"], found["deployment"]], pooled, details))
+        reduce = functools.partial(_with_details, jax.device_put(parts["details"]))
         found = {name: Rows.of(map_rows(reduce, rows)) for name, rows in found.items()}
     changed: dict[str, Any] = {name: replace(sets[name], rows=rows) for name, rows in found.items()}
     return replace(problem, encoding=plain_numbers(pooled + details, "feature "), **changed), parts
