@@ -58,7 +58,7 @@ def _first_seen(weights: _Weights) -> _Weights:
 
 def _known(weights: Any) -> _Weights:
     leaves, structure = jax.tree.flatten(weights)
-    return _first_seen(_Weights(tuple(map(id, leaves)), structure.unflatten(leaves)))
+    return _first_seen(_Weights(tuple(map(id, leaves)), jax.tree.unflatten(structure, leaves)))
 
 
 def digest(weights: Any) -> str:
