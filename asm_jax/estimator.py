@@ -47,6 +47,7 @@ COMMAND_SETTINGS = (
     "data.labelled",
     "data.deployment",
     "data.test",
+    "data.answers",
     "data.label",
     "data.attribute",
     "data.id",
@@ -81,7 +82,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
     """
 
     __metadata_request__fit = {  # noqa: RUF012
-        "attribute": True, "X_deployment": True, "deployment_attribute": True
+        "attribute": True, "X_deployment": True, "deployment_attribute": True, "y_deployment": True
     }  # fmt: skip
 
     def __init__(
@@ -123,23 +124,30 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         X_deployment: Any = None,
         deployment_attribute: Any = None,
         sample_weight: Any = None,
+        y_deployment: Any = None,
     ) -> Self:
         """Learn from labelled rows, their attribute (one column or several), and unlabelled deployment rows.
 
         Only for some labelled rows is the attribute needed. ``sample_weight`` weighs them within their groups.
-        A check that fails is raised as a warning.
+        ``y_deployment`` has the classes of any deployment rows that have been labelled since, and NaN or None for
+        the others. A check that fails is raised as a warning.
         """
         if y is None:
             raise UserError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         deployment = _whole(X, X_deployment, "X_deployment")
         deployment_attribute = _whole(X, deployment_attribute, "deployment_attribute")
+        y_deployment = _whole(X, y_deployment, "y_deployment")
+        if y_deployment is not None and deployment is None:
+            raise UserError("y_deployment needs X_deployment, the rows that it answers.")
         arrays.require_same_order(X, "X", y=y, attribute=attribute, sample_weight=sample_weight)
         arrays.require_same_order(y, "y", attribute=attribute)
-        arrays.require_same_order(deployment, "X_deployment", deployment_attribute=deployment_attribute)
+        arrays.require_same_order(
+            deployment, "X_deployment", deployment_attribute=deployment_attribute, y_deployment=y_deployment
+        )
         deployment = X if deployment is None else deployment
         axes = sparse.projection(X, deployment) if sparse.is_wide(X) else None
         inputs, unlabelled = _inputs(X, "X", axes), _inputs(deployment, "X_deployment", axes)
-        given = arrays.Given(inputs, y, attribute, unlabelled, deployment_attribute, sample_weight)
+        given = arrays.Given(inputs, y, attribute, unlabelled, deployment_attribute, sample_weight, y_deployment)
         overrides = dict(self.settings or {})
         config = self._config(inputs, overrides, bare_texts=arrays.is_texts(X))
         embed = Embedder(config.encoder.text)

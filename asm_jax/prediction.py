@@ -12,7 +12,6 @@ from typing import IO, NamedTuple
 import jax
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from jaxtyping import Int
 
@@ -22,10 +21,10 @@ from asm_jax.data.files.image_cache import CHUNK
 from asm_jax.data.files.storage import replace_file, replacing
 from asm_jax.data.files.table import UNSTATED, Conventions, Table
 from asm_jax.data.kinds.images import ImageEncoding
-from asm_jax.data.kinds.numerals import PLAIN
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.names import name_key
 from asm_jax.data.own.images import list_images
+from asm_jax.data.own.sheets import inert
 from asm_jax.data.reading import Reader
 from asm_jax.errors import UserError
 from asm_jax.models import importance
@@ -125,16 +124,6 @@ def _is_export(path: Path) -> bool:
         return jax.export.deserialize(bytearray(path.read_bytes())).fun_name != ""
     except Exception:  # flatbuffers raises whatever the bytes lead it to
         return False
-
-
-def inert(cells: pa.Array) -> pa.Array:
-    """Text for a spreadsheet: an apostrophe goes before anything that it would run as a formula."""
-    text = cells.cast(pa.string())
-    formula = pc.and_not(
-        pc.match_substring_regex(text, r"^(\s*[-+=@](?s:.)|[\t\r])"),
-        pc.match_substring_regex(text, PLAIN, ignore_case=True),
-    )
-    return pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
 
 
 def _copied(table: Table, name: str) -> pa.Array:

@@ -134,6 +134,14 @@ class DeploymentSet:
 
 
 @dataclass(frozen=True)
+class Naming:
+    """The user's columns for the class and the attribute."""
+
+    label: str = "label"
+    attributes: tuple[str, ...] = ("attribute",)
+
+
+@dataclass(frozen=True)
 class Problem:
     """Everything that label-free training may read."""
 
@@ -143,6 +151,7 @@ class Problem:
     deployment: DeploymentSet
     without_attribute: LabelledSet | None = None
     """Further labelled rows. Each gets a likely attribute before any method sees the problem."""
+    naming: Naming = Naming()
 
     @property
     def seen(self) -> Bool[np.ndarray, "attributes classes"]:

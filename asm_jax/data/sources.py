@@ -26,6 +26,7 @@ _OWN = (
     "labelled",
     "deployment",
     "test",
+    "answers",
     "label",
     "attribute",
     "attribute_edges",

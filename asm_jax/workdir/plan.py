@@ -61,7 +61,7 @@ def _begun_by(command: Command) -> Iterator[tuple[Path, Record]]:
         same = record and (record.basis, record.chosen) == (command.file.basis, chosen)
         # Within one release, a change to a file in configs/ is the user's, and asks for a new run.
         edited = record and record.edition[0] == command.edition[0] and record.edition != command.edition
-        if record and same and not edited and all(record.settings.get(key) == settings[key] for key in LOCATIONS):
+        if record and same and not edited and all(record.settings.get(key, "") == settings[key] for key in LOCATIONS):
             yield path.parent, record
 
 

@@ -25,7 +25,7 @@ from asm_jax.data.sets import Dataset
 from asm_jax.models.pretrained import backbones, embedding_cache, features
 
 FORMAT_VERSION = 2
-LOCATIONS = ("data.root", "data.mirror", "data.tfds", "data.labelled", "data.deployment", "data.test")
+LOCATIONS = ("data.root", "data.mirror", "data.tfds", "data.labelled", "data.deployment", "data.test", "data.answers")
 FREE_TO_CHANGE = (*LOCATIONS, "checkpoint_every", "report.baseline", "report.show_data")
 """These change no weight; the data is recognised by its content, wherever it lies."""
 CODE = ("encoder.module", "data.source")

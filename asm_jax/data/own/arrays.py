@@ -19,10 +19,10 @@ from asm_jax.data.kinds import vectors
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.text import Embed
 from asm_jax.data.names import some
-from asm_jax.data.own import tables
+from asm_jax.data.own import answers, tables
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
-from asm_jax.data.sets import Dataset, Rows
+from asm_jax.data.sets import Dataset, Naming, Rows
 from asm_jax.errors import UserError
 
 TEXTS = "text"
@@ -143,6 +143,7 @@ class Given:
     X_deployment: Inputs
     deployment_attribute: Any
     sample_weight: Any
+    y_deployment: Any = None
 
     def tables(self, data: ConfigDict) -> list[Table]:
         names, stated = column_names(self.X), tables.conventions(data)
@@ -182,9 +183,24 @@ class Given:
 
     def names(self) -> list[str]:
         """Whatever holds the labels or the attribute is no input, even if it was left in X."""
-        holders = self.y, self.attribute
-        found = (name for one in holders for name in getattr(one, "columns", [getattr(one, "name", None)]))
-        return [name for name in found if isinstance(name, str)]
+        return _names(self.y) + _names(self.attribute)
+
+    def naming(self, columns: int) -> Naming:
+        """The names of ``y`` and of the attribute's columns, where they have any."""
+        label, attributes = _names(self.y), _names(self.attribute)
+        numbered = [f"attribute_{place + 1}" for place in range(columns)] if columns > 1 else Naming.attributes
+        return Naming(
+            label[0] if label else Naming.label, tuple(attributes if len(attributes) == columns else numbered)
+        )
+
+
+def _names(holder: Any) -> list[str]:
+    return [name for name in getattr(holder, "columns", [getattr(holder, "name", None)]) if isinstance(name, str)]
+
+
+def columns_of(values: Any, rows: int, origin: str) -> Table:
+    """Classes or attribute values, for as many rows."""
+    return from_frame(_frame(values, rows, origin), origin)
 
 
 def missing_attribute(data: ConfigDict, given: Given, embed: Embed) -> UserError:
@@ -208,4 +224,14 @@ def dataset(data: ConfigDict, given: Given, embed: Embed) -> Dataset:
         encoding, notices = pictures.ranged(ImageEncoding(size, data.crop, data.crop_centre), peaks)
         rows = [Rows.of(pictures.fit_array(array, encoding)) for array in images]
     labelled = OwnSet(rows[0], "X", labels, attributes, weights)
-    return assemble(encoding, labelled, OwnSet(rows[1], "X_deployment", None, recorded), None, data, notices)
+    deployment = OwnSet(rows[1], "X_deployment", None, recorded)
+    found = assemble(encoding, labelled, deployment, None, data, notices, given.naming(len(attributes)))
+    if given.y_deployment is None:
+        return found
+    column = columns_of(given.y_deployment, len(rows[1]), "y_deployment")
+    if len(column.names) != 1:
+        raise UserError(
+            f"y_deployment has {len(column.names)} columns; it must have one class or a blank for each row."
+        )
+    filled = answers.Answers.of(column, found.problem.groups, Naming(column.names[0], ()))
+    return answers.given(found, [filled], [filled.table.row_numbers - 1])

@@ -14,7 +14,17 @@ from asm_jax.data.kinds.numbers import FEW_VALUES
 from asm_jax.data.names import listed
 from asm_jax.data.own.labels import Labels, Vocabulary, refuse_other_spelling, require_classes
 from asm_jax.data.own.ranges import Ranges, is_continuous
-from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Groups, LabelledSet, Problem, Rows, require_two_classes
+from asm_jax.data.sets import (
+    UNKNOWN,
+    Dataset,
+    DeploymentSet,
+    Groups,
+    LabelledSet,
+    Naming,
+    Problem,
+    Rows,
+    require_two_classes,
+)
 from asm_jax.errors import UserError
 
 MAX_GROUPS = 2000
@@ -87,7 +97,13 @@ def _grid(classes: Vocabulary, values: list[Vocabulary], origin: str, impossible
 
 
 def assemble(
-    encoding: Encoding, labelled: OwnSet, deployment: OwnSet, test: OwnSet | None, data: ConfigDict, notices: list[str]
+    encoding: Encoding,
+    labelled: OwnSet,
+    deployment: OwnSet,
+    test: OwnSet | None,
+    data: ConfigDict,
+    notices: list[str],
+    naming: Naming,
 ) -> Dataset:
     labels = labelled.labels
     assert labels is not None
@@ -122,14 +138,16 @@ def assemble(
     kept = splits.without(training.subset(recorded), groups, data.missing)
     note(recorded.sum() - len(kept), labelled, "are in data.missing, and are not used")
     unlabelled = DeploymentSet(deployment.rows, attributes(deployment))
-    problem = Problem(groups, encoding, kept, unlabelled, training.subset(~recorded) or None)
+    problem = Problem(groups, encoding, kept, unlabelled, training.subset(~recorded) or None, naming)
     note((problem.deployment.attributes != UNKNOWN).sum(), deployment, "have an attribute, which balancing uses")
     if (contradiction := problem.seen & ~groups.possible).any():
         raise UserError(f"data.impossible names {groups.name(int(contradiction.argmax()))}, which has labelled rows.")
     if test is None or test.labels is None:
         return Dataset(problem, notices=tuple(notices))
 
-    testing = LabelledSet(test.rows, classes.codes(test.labels, absent=len(groups.classes)), attributes(test))
+    testing = LabelledSet(
+        test.rows, classes.codes(test.labels, absent=len(groups.classes)), attributes(test), test.weights
+    )
     if (foreign := testing.classes == len(groups.classes)).any():
         value = test.labels.values[test.labels.positions[foreign.argmax()]]
         raise UserError(f"{test.origin} has the class {value!r}, which {labelled.origin} lacks.")

@@ -16,10 +16,11 @@ from asm_jax.data.files.storage import HIDDEN
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.names import listed, some
+from asm_jax.data.own import answers, sheets
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels
 from asm_jax.data.own.tables import read_attributes, require
-from asm_jax.data.sets import Dataset, Rows
+from asm_jax.data.sets import Dataset, Naming, Rows
 from asm_jax.errors import UserError
 
 GLANCE, CLOSE_LOOK = 50, 1000
@@ -35,6 +36,8 @@ class Listing:
     """Each image's row in its table."""
     labels: Labels | None = None
     attributes: list[Labels] = field(default_factory=list)
+    table: Table | None = None
+    """That lists the images, if one does."""
 
     def read(self, name: str) -> bytes:
         return (self.store / name).read_bytes() if isinstance(self.store, Path) else self.store.read(name)
@@ -77,12 +80,16 @@ def _from_table(table: Table, location: Path) -> Listing:
     names = [str(name or "").strip().replace("\\", "/") for name in table["path"].to_pylist()]
     if "" in names:
         raise table.refuse("path", names.index(""), "is blank.")
-    return Listing(location.parent, names, table.row_numbers)
+    return Listing(location.parent, names, table.row_numbers, table=table)
+
+
+def _naming(data: ConfigDict) -> Naming:
+    return Naming(data.label or Naming.label, tuple(listed(data.attribute)) or Naming.attributes)
 
 
 def _listing(data: ConfigDict, key: str, split: tfds.Split | None, notices: list[str]) -> Listing:
     location = Path(data[key]).expanduser()
-    label, attributes = data.label or "label", listed(data.attribute or "attribute")
+    label, attributes = _naming(data).label, list(_naming(data).attributes)
     if split or not location.is_dir():
         table = split.table if split else table_files.read(location, ["path", label, *attributes])
         if key == "deployment" and label in table:
@@ -93,10 +100,12 @@ def _listing(data: ConfigDict, key: str, split: tfds.Split | None, notices: list
             attributes=read_attributes(table, attributes, data, optional=key != "labelled"),
         )
     listing = list_images(location, notices)
-    if key == "deployment":
-        return listing
+    return listing if key == "deployment" else in_folders(listing, location, len(attributes) + 1)
+
+
+def in_folders(listing: Listing, location: Path, levels: int) -> Listing:
+    """With the labels of its ``<attribute>/<class>/`` folders."""
     parts = [name.split("/") for name in listing.names]
-    levels = len(attributes) + 1
     if misplaced := next((part for part in parts if len(part) <= levels), None):
         raise UserError(f"{location.joinpath(*misplaced)} is not in an <attribute>/<class>/ folder.")
     _refuse_extra_level(location, parts, levels)
@@ -137,10 +146,41 @@ def load(data: ConfigDict, rng: np.random.Generator, encoding: ImageEncoding | N
         listing = listings[key]
         if not encoding:
             pictures.refuse_other_range(chosen, listing.peaks(), data[key])
-        return OwnSet(Rows.of(listing.images(chosen)), data[key], listing.labels, listing.attributes)
+        weights = sheets.weights(listing.table) if listing.table and key == "test" else None
+        return OwnSet(Rows.of(listing.images(chosen)), data[key], listing.labels, listing.attributes, weights)
 
-    dataset = assemble(chosen, own("labelled"), own("deployment"), own("test") if data.test else None, data, notices)
-    return replace(dataset, row_names=lambda rows: [listings["deployment"].names[row] for row in rows])
+    dataset = assemble(
+        chosen, own("labelled"), own("deployment"), own("test") if data.test else None, data, notices, _naming(data)
+    )
+    dataset = replace(dataset, row_names=lambda rows: [listings["deployment"].names[row] for row in rows])
+    return _with_answers(dataset, listings["deployment"], chosen, data) if data.answers else dataset
+
+
+def _with_answers(dataset: Dataset, deployment: Listing, encoding: ImageEncoding, data: ConfigDict) -> Dataset:
+    """An image is found by its file; or, if the folder has moved since, by the end of its path."""
+    folder = deployment.store if isinstance(deployment.store, Path) else Path()
+    names = list(deployment.names)
+    by_name = {name: position for position, name in enumerate(names)}
+    by_file = {os.path.realpath(folder / name): position for name, position in by_name.items()}
+
+    def position(sheet: Listing, row: int) -> int:
+        assert isinstance(sheet.store, Path) and sheet.table
+        file, parts = os.path.realpath(sheet.store / sheet.names[row]), sheet.names[row].split("/")
+        if file not in by_file and Path(file).is_file() and isinstance(deployment.store, Path):
+            by_file[file] = len(names)
+            names.append(file)
+        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        found = by_file.get(file, next((by_name[ending] for ending in endings if ending in by_name), None))
+        if found is None:
+            raise sheet.table.refuse("path", row, f"is no image of {data.deployment}, nor any other file.")
+        return found
+
+    rounds = answers.read(data, dataset.problem.groups, dataset.problem.naming, ["path"])
+    listings = (_from_table(one.table, Path(one.table.origin)) for one in rounds)
+    positions = [np.array([position(sheet, row) for row in range(len(sheet.names))], int) for sheet in listings]
+    if len(names) > len(deployment.names):
+        dataset = answers.extended(dataset, Rows.of(replace(deployment, names=names).images(encoding)))
+    return answers.given(dataset, rounds, positions)
 
 
 def _encoding(labelled: Listing, deployment: Listing, data: ConfigDict, notices: list[str]) -> ImageEncoding:

@@ -1,6 +1,7 @@
 """Cut a continuous attribute, such as age, into ranges."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,6 +14,9 @@ from asm_jax.data.own.labels import Labels
 from asm_jax.errors import UserError
 
 RANGES = 4
+DATE = r"\d{4}-\d\d-\d\d"
+EDGE = rf"({DATE}|-?\d+(?:\.\d+)?(?:e[-+]\d+)?)"
+NAME = re.compile(f"(?:{EDGE} to )?under {EDGE}|{EDGE} or more")
 
 
 def _numbers(labels: Labels) -> numbers.Values:
@@ -58,6 +62,17 @@ class Ranges:
         digits = max(0, 1 - int(np.floor(np.log10(np.diff(np.unique([values.min(), *edges_above])).min()))))
         of_dates = _are_dates(labels)
         return cls(tuple(np.unique(edges_above.round(0 if of_dates else digits)).tolist()), of_dates)
+
+    @classmethod
+    def named(cls, names: Sequence[str]) -> Self | None:
+        """The ranges that have these names, if any do. A range without rows may be absent."""
+        found = [NAME.fullmatch(name) for name in names]
+        edges = {edge for match in found if match for edge in match.groups() if edge}
+        if not (edges and all(found)):
+            return None
+        of_dates = all(re.fullmatch(DATE, edge) for edge in edges)
+        values = (np.datetime64(edge, "D").astype(float) if of_dates else edge for edge in edges)
+        return cls(tuple(sorted(map(float, values))), of_dates)
 
     @property
     def names(self) -> list[str]:

@@ -17,10 +17,10 @@ from asm_jax.data.kinds import text
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.kinds.text import Embed
 from asm_jax.data.names import listed, name_key, some
-from asm_jax.data.own import attribute_search
+from asm_jax.data.own import answers, attribute_search, sheets
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
-from asm_jax.data.sets import Dataset, Rows
+from asm_jax.data.sets import Dataset, Naming, Rows
 from asm_jax.errors import UserError
 
 COMPARED_ROWS = 5000
@@ -87,19 +87,25 @@ def load(
         rows, found = _checked(table, chosen, data, embed)
         notices.extend(found)
         labels = Labels.read(table, data.label, data.na_is_blank)
-        return OwnSet(Rows.of(rows), table.origin, labels, read_attributes(table, attributes, data))
+        return OwnSet(
+            Rows.of(rows), table.origin, labels, read_attributes(table, attributes, data), sheets.weights(table)
+        )
 
     sets = own(labelled, labels, values), own(deployment, None, read_attributes(deployment, attributes, data))
-    test = read("test", labelled.names) if data.test else None
-    dataset = assemble(chosen, *sets, own_test(test) if test else None, data, notices)
+    test = sheets.as_drawn(read("test", labelled.names)) if data.test else None
+    dataset = assemble(
+        chosen, *sets, own_test(test) if test else None, data, notices, Naming(data.label, tuple(attributes))
+    )
     ids = deployment[data.id].cast(pa.string()).fill_null("") if data.id else None
     texts = (text.digest(table[name]) for table in filter(None, (labelled, deployment, test)) for name in chosen.texts)
-    return replace(
+    dataset = replace(
         dataset,
         header=(*sorted(map(name_key, labelled.names)), *texts),
         row_names=lambda rows: deployment.row_numbers[rows] if ids is None else ids.take(rows).to_pylist(),
         row_cells=lambda row: {name: deployment[name][row].as_py() for name in chosen.columns[:12]},
     )
+    encode = functools.partial(reading.encode, encoding=chosen, embed=embed)
+    return answers.of_table(dataset, deployment, data, encode) if data.answers else dataset
 
 
 def read_attributes(table: Table, names: list[str], data: ConfigDict, optional: bool = True) -> list[Labels]:
@@ -131,14 +137,14 @@ def choose_encoding(
     deployment: Table,
     data: ConfigDict,
     not_inputs: Sequence[str],
-    answers: Sequence[Labels],
+    targets: Sequence[Labels],
     embed: Embed | None,
 ) -> tuple[TableEncoding, list[str]]:
-    """No column is an input that holds the ``answers``: the labels and the attribute."""
+    """No column is an input that holds the ``targets``: the labels and the attribute."""
     candidates = _candidates(labelled, data, not_inputs)
-    copies = [name for name, position in candidates.items() if any(one.are_in(labelled, position) for one in answers)]
+    copies = [name for name, position in candidates.items() if any(one.are_in(labelled, position) for one in targets)]
     names = [name for name in candidates if name not in copies]
-    stated = _stated(labelled, data, answers[0])
+    stated = _stated(labelled, data, targets[0])
     encoding, notices = columns.infer_encoding([labelled, deployment], names, stated, embed)
     if copies:
         notices.append(f"These columns repeat the label or the attribute, and are left out: {some(copies)}.")

@@ -1,0 +1,57 @@
+"""The sheet that `suggest` writes and a person fills in, as it comes back from a spreadsheet."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Float
+
+from asm_jax.data.files import table_files
+from asm_jax.data.files.table import UNSTATED, Conventions, Table, is_text
+from asm_jax.data.kinds import numbers
+from asm_jax.data.kinds.numerals import PLAIN
+
+ROW = "row_under_header"
+"""In the file that the row was drawn from, counted from 1."""
+WEIGHT = "suggestion_weight"
+"""How many of that file's rows it stands for."""
+FORMULA = r"(\s*[-+=@](?s:.)|[\t\r])"
+
+
+def inert(cells: pa.Array) -> pa.Array:
+    """Text for a spreadsheet: an apostrophe goes before anything that it would run as a formula."""
+    text = cells.cast(pa.string())
+    formula = pc.and_not(
+        pc.match_substring_regex(text, f"^{FORMULA}"), pc.match_substring_regex(text, PLAIN, ignore_case=True)
+    )
+    return pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def as_drawn(table: Table) -> Table:
+    """A sheet without the apostrophes of `inert`. Any other table stays as it is."""
+    if ROW not in table and WEIGHT not in table:
+        return table
+
+    def bare(cells: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(cells, f"^'{FORMULA}", r"\1") if is_text(cells) else cells
+
+    columns = [bare(table.column(position)) for position in range(len(table.names))]
+    return replace(table, arrow=pa.table(columns, bare(pa.array(table.names)).to_pylist()))
+
+
+def read(path: Path, expected: Collection[str], conventions: Conventions = UNSTATED) -> Table:
+    return as_drawn(table_files.read(path, expected, conventions))
+
+
+def weights(table: Table, name: str = "") -> Float[np.ndarray, " rows"] | None:
+    """From the named column, or else a sheet's own."""
+    if not (name or WEIGHT in table):
+        return None
+    values = numbers.read(table, name or WEIGHT).values
+    if not (fine := values >= 0).all():
+        problem = "is no weight. Every row needs one of 0 or more; score rows that were not drawn on their own."
+        raise table.refuse(name or WEIGHT, int(fine.argmin()), problem)
+    return values
