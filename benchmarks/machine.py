@@ -53,8 +53,9 @@ def matrix_rate(precision: str = "float32") -> tuple[float, str]:
     matrix: Any = np.random.default_rng(0).standard_normal((size, size), np.float32)
     if not on_cpu:  # on a CPU, the system's own BLAS is the yardstick
         matrix = jax.numpy.asarray(matrix, precision)
-    for _ in range(6):
-        started = time.perf_counter()
-        jax.block_until_ready(matrix @ matrix)
-        seconds.append(time.perf_counter() - started)
+    with jax.default_matmul_precision("float32"):
+        for _ in range(6):
+            started = time.perf_counter()
+            jax.block_until_ready(matrix @ matrix)
+            seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds) / 1e9, jax.devices()[0].device_kind

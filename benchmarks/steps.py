@@ -4,31 +4,32 @@ python -m benchmarks.steps [--precision bfloat16] [--seconds 10] [cmnist:paper a
 """
 
 import argparse
+import math
 import resource
 import statistics
 import timeit
 from dataclasses import replace
 from typing import Any
-from unittest import mock
 
+import jax
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from asm_jax import config as configs
+from asm_jax import validation
+from asm_jax.balancing import oracle
+from asm_jax.data import sources
+from asm_jax.data.batches import generator
+from asm_jax.methods import support_matching
+from asm_jax.models.network import Network
+from asm_jax.training import devices
+from asm_jax.training.loop import Trainer, initial_state
+from asm_jax.training.stage import Stage
 from benchmarks.machine import apart, matrix_rate
 
 CONFIGS = ("cmnist:paper", "acs:paper", "celeba:paper", "cmnist", "adult")
 
 
-def time_steps(name: str, precision: str, seconds: float) -> dict[str, float]:
-    import jax
-
-    from asm_jax import config as configs
-    from asm_jax import validation
-    from asm_jax.balancing import oracle
-    from asm_jax.data import sources
-    from asm_jax.data.batches import generator
-    from asm_jax.methods import support_matching
-    from asm_jax.models.network import Network
-    from asm_jax.training import devices
-    from asm_jax.training.loop import Trainer, initial_state
-
+def matching_stage(name: str, precision: str) -> Stage:
     base = configs.load(name)
     settings = {"precision": precision, "balancing": "oracle", "held_out": 0.0, "steps": base.steps}
     config = validation.configured(base, settings)
@@ -36,8 +37,27 @@ def time_steps(name: str, precision: str, seconds: float) -> dict[str, float]:
     problem = dataset.problem
     network = Network.of(config.encoder, problem.encoding, problem.groups.shape, precision)
     balance = oracle.balance(problem, network, Trainer(0), config, hidden=dataset.hidden)
-    stage = support_matching.stage(problem, balance, network, config)
+    return support_matching.stage(problem, balance, network, config)
 
+
+def operations(program: Jaxpr) -> float:
+    """Of its products and convolutions. Where it chooses between forms, the one with the fewest counts."""
+    total = 0.0
+    for step in program.eqns:
+        if step.primitive.name == "dot_general":
+            (summed, _), _ = step.params["dimension_numbers"]
+            total += 2 * step.outvars[0].aval.size * math.prod(step.invars[0].aval.shape[axis] for axis in summed)
+        elif step.primitive.name == "conv_general_dilated":
+            kernel, outputs = step.invars[1].aval, step.params["dimension_numbers"].rhs_spec[0]
+            taps = kernel.size / kernel.shape[outputs] / math.prod(step.params["lhs_dilation"])
+            total += 2 * step.outvars[0].aval.size * taps
+        else:
+            total += step.params.get("length", 1) * min(map(operations, jaxprs_in_params(step.params)), default=0)
+    return total
+
+
+def time_steps(name: str, precision: str, seconds: float) -> dict[str, float]:
+    stage = matching_stage(name, precision)
     bags, block = devices.round_up(stage.bags, 1), stage.steps_a_call
 
     def prepare(steps: int) -> Any:
@@ -47,17 +67,15 @@ def time_steps(name: str, precision: str, seconds: float) -> dict[str, float]:
         """The loop leaves the first call out of its rate."""
         return 1 / Trainer(0).run(replace(stage, steps=(calls + 1) * block)).steps_per_second
 
-    found = {"seconds": seconds_a_step(1)}
-    if calls := round(seconds / found["seconds"] / block):  # otherwise one step has used up the time
-        found["seconds"] = seconds_a_step(calls)
+    calls = 1
+    while (step := seconds_a_step(calls)) * block * calls < seconds / 2:
+        calls = math.ceil(seconds / step / block)
+    found = {"seconds": step, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
     found["input"] = statistics.median(timeit.repeat(lambda: prepare(block), number=1, repeat=9)) / block
-    found["memory"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
     one_step = jax.vmap(stage.step, (None, 0), axis_name=devices.AXIS)
-    batch = jax.tree.map(lambda leaf: leaf[:, 0], prepare(1))
-    with mock.patch("asm_jax.models.network.ROWS_IN_CACHE", 2**31):  # XLA counts a loop's body only once
-        cost = jax.jit(one_step).lower(initial_state(stage, 0), batch).compile().cost_analysis()
-    return found | {"gflop": cost["flops"] / 1e9, "steps": config.steps, "devices": jax.device_count()}
+    program = jax.make_jaxpr(one_step)(initial_state(stage, 0), jax.tree.map(lambda leaf: leaf[:, 0], prepare(1)))
+    return found | {"gflop": operations(program.jaxpr) / 1e9, "steps": stage.steps, "devices": jax.device_count()}
 
 
 def main() -> None:
@@ -74,7 +92,7 @@ def main() -> None:
         found = apart(time_steps, name, flags.precision, flags.seconds)
         seconds = found["seconds"]
         print(
-            f"| `{name}` | {1000 * seconds:,.1f} | {seconds * found['steps']:.0f} | {found['gflop']:,.2f} "
+            f"| `{name}` | {1000 * seconds:,.2f} | {seconds * found['steps']:.0f} | {found['gflop']:,.2f} "
             f"| {found['gflop'] / seconds / rate / found['devices']:.0%} | {found['input'] / seconds:.1%} "
             f"| {found['memory']:.2f} |",
             flush=True,
