@@ -1,4 +1,4 @@
-"""Files written by earlier releases must open. Never regenerate those in ``format_1``."""
+"""Files written by earlier releases must open. Never regenerate those in ``format_1`` or ``format_2``."""
 
 import hashlib
 import json
@@ -15,15 +15,32 @@ from asm_jax.data.kinds.numbers import NumberColumn
 from asm_jax.training.checkpoints import Checkpoints
 from asm_jax.workdir import format_1
 
-FIRST = Path(__file__).parent / "format_1"
+FIRST, SECOND = (Path(__file__).parent / f"format_{number}" for number in (1, 2))
 SETTINGS = {"steps": 100, "likelihood.steps": 300, "encoder.widths": "8", "encoder.z_size": 4}
 SETTINGS |= {"discriminator.row_widths": "4", "discriminator.bag_widths": "4", "discriminator.attention_size": 4}
 
 
-def test_a_model_of_the_first_format_still_opens():
-    expected = pd.read_csv(FIRST / "expected.csv")
-    model = SupportMatchingClassifier.load(FIRST / "model")
+@pytest.mark.parametrize("folder", [FIRST, SECOND], ids=lambda folder: folder.name)
+def test_a_model_of_an_earlier_release_predicts_as_it_did(folder):
+    expected = pd.read_csv(folder / "expected.csv")
+    model = SupportMatchingClassifier.load(folder / "model")
     np.testing.assert_allclose(model.predict_proba(expected)[:, 0], expected.probability, atol=1e-5)
+
+
+def test_a_killed_run_of_the_second_format_ends_near_where_its_release_took_it():
+    """Release 0.3.0 saved ``killed`` at step 150, and went on to export ``model`` at step 200."""
+    shutil.copytree(SECOND / "killed", "w")
+    with Checkpoints(Path("w/checkpoints")) as checkpoints:
+        saved = checkpoints.read("matching")
+    settings = json.loads((SECOND / "killed" / "run.json").read_text())["chosen"] | table_settings(Path())
+    del settings["encoder.module"], settings["data.source"]
+    settings = {key: value[0] if isinstance(value, list) else value for key, value in settings.items()}
+    assert run("table", "w", settings | {"report.baseline": False})["resumed_from_step"] == 150
+    assert saved_steps("w") == {"matching": 200}
+    name = "encoder/trunk/MLP_0/Dense_0/kernel"
+    start = saved[f"params:network:{name.replace('/', ':')}"]
+    # Its bags follow today's estimate of the groups, so the last steps are not quite the same.
+    assert np.linalg.norm(weights("w")[name] - weights(SECOND)[name]) < np.linalg.norm(weights("w")[name] - start) / 2
 
 
 def first_release(folder, *parts):

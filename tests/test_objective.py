@@ -20,9 +20,9 @@ def matching(folder, **settings):
         configured("table", table_settings(folder) | {"balancing": "none"} | settings)
     )
     stage = support_matching.stage(problem, balance, network, config)
-    game = support_matching.game(
+    game = support_matching.Matching.of(
         network, Learner.of(network, config, len(problem.labelled), config.steps), config, None
-    )
+    ).game
     batches = jax.tree.map(lambda leaf: leaf[:], stage.draw(np.random.default_rng(0), 2))
     return game, stage, initial_state(stage, 0).replace(best=None), batches
 

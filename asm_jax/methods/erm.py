@@ -1,5 +1,6 @@
 """Empirical risk minimisation, on balanced batches (Kamiran and Calders) unless ``bags.balanced`` is off."""
 
+from jax.tree_util import Partial
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
@@ -20,6 +21,15 @@ def row_costs(network: Network, params: Params, z: Float[Array, "rows z"], bags:
     return cross_entropy(network.class_logits(params, z), bags.slot.ravel() % network.classes)
 
 
+def _mean_cost(network: Network, params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, Metrics]:
+    mean = row_costs(network, params, rows.codes.z, bags).mean()
+    return mean, {"classes": mean}
+
+
+def _fresh(network: Network, key: Array) -> Params:
+    return network.fresh(key, "class_head")
+
+
 def sampler(part: Part, config: ConfigDict) -> BagSampler:
     return part.sampler(config.bags.size, balanced=config.bags.balanced)
 
@@ -28,14 +38,7 @@ def stage(
     name: str, problem: Problem, network: Network, config: ConfigDict, cost: Cost | None = None, steps: int = 0
 ) -> Stage:
     """What the baselines share: labelled bags, and weights chosen by held-out cross-entropy, whatever the cost."""
-
-    def mean_cost(params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, Metrics]:
-        mean = row_costs(network, params, rows.codes.z, bags).mean()
-        return mean, {"classes": mean}
-
-    def fresh(key: Array) -> Params:
-        return network.fresh(key, "class_head")
-
+    mean_cost, fresh = Partial(_mean_cost, network), Partial(_fresh, network)
     training, held_out = hold_out(problem, config.held_out, config.seed)
     learner = Learner.of(network, config, len(problem.labelled), steps or config.steps)
     judge = held_out and learner.judge("held-out cross-entropy", mean_cost, sampler(held_out, config).labelled)

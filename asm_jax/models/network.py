@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -95,6 +95,17 @@ class Network(nn.Module):
         )
         own = OwnEncoder(module) if arch.own_encoder else None
         return cls(LAYERS[encoding.kind].fitted(arch, encoding), encoding, attributes, classes, precision, own)
+
+    def __eq__(self, other: object) -> bool:
+        """Networks are equal if they compute the same function of their weights, and so can share compiled code."""
+        return isinstance(other, Network) and self._form() == other._form()
+
+    def __hash__(self) -> int:
+        return hash(self._form())
+
+    @nn.nowrap
+    def _form(self) -> Hashable:
+        return self.architecture, self.encoding.form, self.attributes, self.classes, self.precision, self.own
 
     def setup(self) -> None:
         self.backbone = backbones.Backbone(self.architecture.backbone, self.architecture.details > 0)

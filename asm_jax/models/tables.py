@@ -41,7 +41,7 @@ class TableEncoder(nn.Module):
         arch = self.architecture
         numbers = x[:, : len(self.encoding.numbers)]
         features = [numbers, self.encoding.one_hot(x)]
-        graded = np.flatnonzero([not (column.binary or column.is_of_vector) for column in self.encoding.numbers])
+        graded = np.array(self.encoding.graded, int)
         ramps = min(MAX_RAMPS, RAMP_BUDGET // max(len(graded), 1))
         if arch.design == "compact" and ramps > 1:
             numbers = numbers if len(graded) == len(self.encoding.numbers) else numbers[:, graded]

@@ -1,7 +1,7 @@
 """Map a step over all devices with pmap. One device is not a special case."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 
 from asm_jax.core.state import Metrics, TrainState
 from asm_jax.models import compilation
+from asm_jax.training import programs
 from asm_jax.training.stage import Step
 
 AXIS = "devices"
@@ -19,15 +20,30 @@ def round_up(bags: int, pieces: int) -> int:
     return bags + -bags % (jax.device_count() * pieces)
 
 
-@functools.lru_cache(maxsize=4)
 def parallel(step: Step, steps_a_call: int) -> Callable[[TrainState, Any], tuple[TrainState, Metrics]]:
     """The step for replicated states, and for batches with leading axes [devices, steps_a_call]."""
+    outline, arrays = programs.apart(step)
+    constants, program = replicate(arrays), None
 
-    def advance(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
-        after, metrics = step(state, batch)
-        return after.replace(step=state.step + 1), metrics
+    def run(state: TrainState, batches: Any) -> tuple[TrainState, Metrics]:
+        nonlocal program
+        if program is None:
+            leaves, structure = jax.tree.flatten((state, batches, constants))
+            program = _program(outline, steps_a_call, (structure, *((leaf.shape, leaf.dtype) for leaf in leaves)))
+        return program(state, batches, constants)
 
-    def call(state: TrainState, batches: Any) -> tuple[TrainState, Metrics]:
+    return run
+
+
+@functools.lru_cache(maxsize=programs.KEPT)
+def _program(outline: programs.Outline, steps_a_call: int, shapes: Hashable) -> Callable[..., Any]:
+    """``shapes`` only tells programs apart: each is compiled for the inputs of its first call."""
+
+    def steps(state: TrainState, batches: Any, constants: list[Any]) -> tuple[TrainState, Metrics]:
+        def advance(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
+            after, metrics = outline.filled(constants)(state, batch)
+            return after.replace(step=state.step + 1), metrics
+
         if steps_a_call == 1:  # inside a loop, even of one step, XLA's CPU convolutions are many times slower
             state, metrics = advance(state, jax.tree.map(lambda leaf: leaf[0], batches))
             metrics = {name: value[None] for name, value in metrics.items()}
@@ -35,13 +51,13 @@ def parallel(step: Step, steps_a_call: int) -> Callable[[TrainState, Any], tuple
             state, metrics = jax.lax.scan(advance, state, batches)
         return state, jax.lax.pmean(metrics, AXIS)
 
-    mapped = jax.pmap(call, axis_name=AXIS, donate_argnums=0)
-    compiled: list[Callable[[TrainState, Any], tuple[TrainState, Metrics]]] = []
+    mapped = jax.pmap(steps, axis_name=AXIS, donate_argnums=0)
+    compiled: list[Callable[..., Any]] = []
 
-    def run(state: TrainState, batches: Any) -> tuple[TrainState, Metrics]:
+    def run(*inputs: Any) -> tuple[TrainState, Metrics]:
         if not compiled:  # pmap takes compiler options only ahead of time
-            compiled.append(mapped.lower(state, batches).compile(compilation.OPTIONS))
-        return compiled[0](state, batches)
+            compiled.append(mapped.lower(*inputs).compile(compilation.OPTIONS))
+        return compiled[0](*inputs)
 
     # Compiled ahead of time, it would no longer take each process's own share of the arrays.
     return run if jax.process_count() == 1 else mapped

@@ -1,13 +1,14 @@
 """The one training loop. It knows stages and states, and no method."""
 
-import functools
 import operator
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
+import optax
+from jax.tree_util import Partial
 
 from asm_jax import progress
 from asm_jax.core.state import Metrics, Params, TrainState
@@ -15,7 +16,7 @@ from asm_jax.data import batches
 from asm_jax.data.batches import Draw
 from asm_jax.errors import Interrupted, TrainingError
 from asm_jax.models import compilation
-from asm_jax.training import devices, processes
+from asm_jax.training import devices, processes, programs
 from asm_jax.training.checkpoints import Checkpoints, by_name
 from asm_jax.training.preemption import stop_requests
 from asm_jax.training.stage import Outcome, Selection, Stage
@@ -73,6 +74,7 @@ class Trainer:
             )
         block = max(size for size in range(1, stage.steps_a_call + 1) if stage.steps % size == 0)
         step = devices.parallel(stage.step, block)
+        score = self._scorer(stage)
 
         def draw(call: int) -> Any:
             drawn = stage.draw(batches.generator(self.seed, stage.name, call), block * bags)
@@ -105,7 +107,8 @@ class Trainer:
                     self._log(stage, done, pending)
                     report(done)
                 if judging and stage.judge and best and done >= stage.judge.start * stage.steps:
-                    best = self._judge(stage, devices.to_host(state.params), done, best)
+                    params = devices.to_host(state.params)
+                    best = self._judge(stage, params, processes.agreed(score(params)), done, best)
                 if saving or done == stage.steps:
                     snapshot = devices.to_host(state).replace(best=best)
                     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(snapshot.params)):
@@ -127,18 +130,22 @@ class Trainer:
             raise _diverged(stage.name, "loss", done - len(finite) + int(finite.argmin()) + 1)
         self.log(stage.name, done, {name: float(values.mean()) for name, values in series.items()})
 
-    def score(self, stage: Stage, params: dict[str, Any], draw: Draw) -> float:
+    def _scorer(self, stage: Stage) -> Callable[[dict[str, Params]], float]:
         """The judge's mean score. It is given the same bags every time."""
-        assert stage.judge
-        on_device = jax.device_put(params)
-        drawn = draw(batches.generator(self.seed, "judging"), JUDGED_BATCHES * stage.bags)
+        if not stage.judge:
+            return lambda params: np.nan
+        score = programs.compiled(stage.judge.score, compilation.jit)
+        drawn = stage.judge.draw(batches.generator(self.seed, "judging"), JUDGED_BATCHES * stage.bags)
         pieces = np.arange(JUDGED_BATCHES * stage.bags).reshape(JUDGED_BATCHES, -1)
-        scores = [stage.judge.score(on_device, jax.tree.map(operator.itemgetter(bags), drawn)) for bags in pieces]
-        return float(np.mean(jax.device_get(scores)))
 
-    def _judge(self, stage: Stage, params: dict[str, Any], done: int, best: Selection) -> Selection:
-        assert stage.judge
-        score = processes.agreed(self.score(stage, params, stage.judge.draw))
+        def mean(params: dict[str, Params]) -> float:
+            on_device = jax.device_put(params)
+            scores = [score(on_device, jax.tree.map(operator.itemgetter(bags), drawn)) for bags in pieces]
+            return float(np.mean(jax.device_get(scores)))
+
+        return mean
+
+    def _judge(self, stage: Stage, params: dict[str, Params], score: float, done: int, best: Selection) -> Selection:
         if not np.isfinite(score):
             raise _diverged(stage.name, "held-out score", done)
         self.log(stage.name, done, {"held_out_score": score})
@@ -149,22 +156,22 @@ class Trainer:
 
 def initial_state(stage: Stage, seed: int) -> TrainState:
     words = batches.generator(seed, f"{stage.name} weights").integers(2**32, size=6, dtype=np.uint32)
-    state = jax.device_get(_initialiser(stage.fresh, tuple(stage.optimisers.items()))(words, dict(stage.warm)))
+    initialise = Partial(_initialise, stage.fresh, dict(stage.optimisers), dict(stage.warm))
+    state = jax.device_get(programs.compiled(initialise, compilation.jit_for_one_call)(words))
     best = Selection(state.params, np.array(np.inf), np.array(0), np.array(np.inf)) if stage.judge else None
     return state.replace(extras=stage.extras, best=best)
 
 
-@functools.lru_cache(maxsize=4)
-def _initialiser(fresh: Callable[[jax.Array], Any], optimisers: tuple[Any, ...]) -> Callable[..., TrainState]:
-    """One program for weights and optimisers."""
-
-    def initialise(words: jax.Array, warm: Params) -> TrainState:
-        # XLA's own generator compiles several times faster than the default one.
-        players = fresh(jax.random.wrap_key_data(words[:4], impl="unsafe_rbg"))
-        params = {name: {part: warm.get(part, new) for part, new in parts.items()} for name, parts in players.items()}
-        return TrainState.create(params, dict(optimisers), words[4:])
-
-    return compilation.jit_for_one_call(initialise)
+def _initialise(
+    fresh: Callable[[jax.Array], dict[str, Params]],
+    optimisers: Mapping[str, optax.GradientTransformation],
+    warm: Params,
+    words: jax.Array,
+) -> TrainState:
+    # XLA's own generator compiles several times faster than the default one.
+    players = fresh(jax.random.wrap_key_data(words[:4], impl="unsafe_rbg"))
+    params = {name: {part: warm.get(part, new) for part, new in parts.items()} for name, parts in players.items()}
+    return TrainState.create(params, optimisers, words[4:])
 
 
 def _diverged(stage: str, what: str, step: int) -> TrainingError:

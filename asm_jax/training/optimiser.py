@@ -1,14 +1,18 @@
-"""The optimiser that the ``optimiser`` settings describe."""
+"""The optimiser that the ``optimiser`` settings describe. Its rates are arrays, so they do not shape a program."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
+import numpy as np
 import optax
+from jax.tree_util import Partial
 from ml_collections import ConfigDict
 
 from asm_jax.core.state import Params
 
-WARM_UP = 0.05
+TICKS, WARM_UP = 1000, 50
+"""The schedule's own clock, which a stage of any length runs through once."""
 FEWEST_ROWS = 300
 """Caution makes the prior no stronger than for this many rows, or it would take every weight to zero."""
 
@@ -22,20 +26,41 @@ def adamw(
     caution: int = 1,
 ) -> optax.GradientTransformation:
     """``caution`` multiplies both penalties on the weights."""
-    rate: optax.ScalarOrSchedule = learning_rate
-    if settings.schedule == "cosine":
-        rate = optax.warmup_cosine_decay_schedule(learning_rate / 25, learning_rate, int(WARM_UP * steps), steps)
-    chain = [optax.clip_by_global_norm(settings.clip)] if settings.clip else []
-    if settings.prior:
-        rows = max(labelled_rows / caution, min(labelled_rows, FEWEST_ROWS))
-        # Rounded, so that sets of nearly the same size share compiled code.
-        chain.append(optax.add_decayed_weights(float(f"{settings.prior / rows:.1g}"), _named("kernel")))
-    if settings.colour_penalty:
-        chain.append(optax.add_decayed_weights(settings.colour_penalty, _named("colour")))
-    chain.append(optax.adamw(rate, weight_decay=caution * settings.weight_decay, mask=_named("kernel")))
-    if has_backbone:
-        chain.append(optax.masked(optax.scale(settings.backbone_rate), _named("backbone")))
+    rows = max(labelled_rows / caution, min(labelled_rows, FEWEST_ROWS))
+    optional = {"clip": settings.clip, "prior": settings.prior / rows, "colour": settings.colour_penalty}
+    rates = {name: value for name, value in optional.items() if value}
+    rates |= {"learning": learning_rate, "decay": caution * settings.weight_decay}
+    rates |= {"backbone": settings.backbone_rate} if has_backbone else {}
+    rates |= {"pace": TICKS / steps} if settings.schedule == "cosine" else {}
+    return _deferred(_chain, jax.tree.map(np.float32, rates))
+
+
+def adam(learning_rate: float) -> optax.GradientTransformation:
+    return _deferred(optax.adam, np.float32(learning_rate))
+
+
+def _chain(rates: dict[str, Any]) -> optax.GradientTransformation:
+    def annealed(step: Any) -> Any:
+        return rates["learning"] * optax.warmup_cosine_decay_schedule(1 / 25, 1, WARM_UP, TICKS)(step * rates["pace"])
+
+    chain = [optax.clip_by_global_norm(rates["clip"])] if "clip" in rates else []
+    for penalty, part in ("prior", "kernel"), ("colour", "colour"):
+        if penalty in rates:
+            chain.append(optax.add_decayed_weights(rates[penalty], _named(part)))
+    rate = annealed if "pace" in rates else rates["learning"]
+    chain.append(optax.adamw(rate, weight_decay=rates["decay"], mask=_named("kernel")))
+    if "backbone" in rates:
+        chain.append(optax.masked(optax.scale(rates["backbone"]), _named("backbone")))
     return optax.chain(*chain)
+
+
+def _deferred(build: Callable[..., optax.GradientTransformation], *settings: Any) -> optax.GradientTransformation:
+    """``build(*settings)``, in the form that `programs` takes apart."""
+    return optax.GradientTransformation(*(Partial(_call, build, settings, name) for name in ("init", "update")))
+
+
+def _call(build: Callable[..., Any], settings: tuple[Any, ...], method: str, *inputs: Any) -> Any:
+    return getattr(build(*settings), method)(*inputs)
 
 
 def _named(name: str) -> Callable[[Params], Params]:

@@ -16,6 +16,8 @@ GUESSED = 0.5
 """What a deployment row is worth, against a labelled one."""
 FEW_ROWS = 2
 """A group of this many rows teaches half as much as a large one: at full weight they would be memorised."""
+LEAST_WEIGHT = 1 / 8
+"""However far one set's rows of a group outnumber the other's, both are heard."""
 
 
 @final
@@ -47,9 +49,8 @@ class BagSampler:
     def slot_weights(self, trust: int = 1) -> Float[np.ndarray, "2 groups"]:
         """How much slots count as labels. A group's rows in both sets share a weight of two; stand-ins have none."""
         rows = np.stack([np.bincount(self._groups, minlength=self.seen.size), trust * GUESSED * self.pools.totals])
-        # In eighths, so that similar problems share compiled code.
-        eighths = np.round(16 * rows / (rows.sum(0, keepdims=True) + FEW_ROWS))
-        return (np.maximum(eighths, rows >= 1) / 8).astype(np.float32)
+        shares = 2 * rows / (rows.sum(0, keepdims=True) + FEW_ROWS)
+        return np.maximum(shares, LEAST_WEIGHT * (rows >= 1)).astype(np.float32)
 
     def labelled(self, rng: np.random.Generator, bags: int) -> Bags:
         return self._labelled(balanced_slots(self.wanted, bags, self.size, rng), rng)
@@ -114,7 +115,7 @@ def hold_out(problem: Problem, share: float, seed: int) -> tuple[Part, Part | No
     def split(groups: Int[np.ndarray, " rows"]) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(groups)
         held = splits.draw_per_group(groups, np.minimum(np.ceil(share * counts), MAX_HELD_OUT), rng)
-        return np.setdiff1d(np.arange(len(groups)), held[counts[groups[held]] > 1], assume_unique=True), held
+        return np.delete(np.arange(len(groups)), held[counts[groups[held]] > 1]), held
 
     labelled, deployment = split(problem.groups.of(problem.labelled)), split(np.zeros(len(problem.deployment), int))
     training, held_out = (

@@ -22,7 +22,7 @@ class Judge:
 
     rule: str
     score: Callable[[dict[str, Params], Any], Scalar]
-    """A jitted function of all players' weights and a batch."""
+    """A function of all players' weights and a batch."""
     draw: Draw
     start: float = 0.0
     """The share of the stage that passes before weights may be chosen."""
@@ -39,6 +39,8 @@ class Selection(struct.PyTreeNode):
 
 @dataclass(frozen=True)
 class Stage:
+    """``step``, ``fresh`` and the judge's score are compiled. `programs` says how another fit can reuse that code."""
+
     name: str
     """Seeds the stage's randomness, and names its checkpoints."""
     steps: int

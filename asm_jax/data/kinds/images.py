@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -61,6 +61,10 @@ class ImageEncoding:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.size, self.size, self.channels
+
+    @property
+    def form(self) -> Hashable:
+        return self.shape
 
     def exact(self, x: UInt8[np.ndarray, "rows size size channels"]) -> UInt8[np.ndarray, "rows size size channels"]:
         return x

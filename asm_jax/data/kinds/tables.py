@@ -1,7 +1,8 @@
 """Tables, as a kind of input. Their columns are numbers and categories."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import jax
@@ -62,6 +63,15 @@ class TableEncoding:
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.numbers) + len(self.cardinalities),)
+
+    @cached_property
+    def graded(self) -> tuple[int, ...]:
+        """The positions of the numbers that a class may depend on by any curve."""
+        return tuple(place for place, column in enumerate(self.numbers) if not (column.binary or column.is_of_vector))
+
+    @cached_property
+    def form(self) -> Hashable:
+        return len(self.numbers), self.graded, self.cardinalities
 
     @property
     def noise_size(self) -> int:

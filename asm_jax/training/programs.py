@@ -1,0 +1,46 @@
+"""Compiled code is kept by what shapes it, so that a second fit compiles nothing.
+
+A function given as ``jax.tree_util.Partial(function, *arguments)`` is taken apart. The arrays among its arguments
+become inputs of the program, and all else is its key. A closure works too, but is only ever equal to itself.
+"""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+KEPT = 8
+"""Programs of each kind. A closure's program keeps alive all that the closure holds."""
+
+
+class Outline(NamedTuple):
+    """A function without its arrays."""
+
+    structure: Any
+    fixed: tuple[Hashable, ...]
+    """Its leaves, with None for each array."""
+
+    def filled(self, arrays: list[Any]) -> Callable[..., Any]:
+        remaining = iter(arrays)
+        return self.structure.unflatten(next(remaining) if leaf is None else leaf for leaf in self.fixed)
+
+
+def apart(function: Callable[..., Any]) -> tuple[Outline, list[Any]]:
+    leaves, structure = jax.tree.flatten(function)
+    fixed = tuple(None if isinstance(leaf, np.ndarray | np.generic | jax.Array) else leaf for leaf in leaves)
+    return Outline(structure, fixed), [leaf for leaf, kept in zip(leaves, fixed, strict=True) if kept is None]
+
+
+def compiled(function: Callable[..., Any], jit: Callable[..., Any]) -> Callable[..., Any]:
+    outline, arrays = apart(function)
+    return functools.partial(_jitted(outline, jit), jax.device_put(arrays))
+
+
+@functools.lru_cache(maxsize=2 * KEPT)
+def _jitted(outline: Outline, jit: Callable[..., Any]) -> Callable[..., Any]:
+    def program(arrays: list[Any], *inputs: Any) -> Any:
+        return outline.filled(arrays)(*inputs)
+
+    return jit(program)
