@@ -17,6 +17,7 @@ settings, each given as --config.KEY=VALUE (docs/settings.md has them all):
   data.labelled      your labelled table; or a folder of <attribute>/<class>/ images
   data.deployment    unlabelled rows or images, from all the groups that the model will meet
   data.test          labelled rows to score the model on (optional)
+  data.answers       deployment rows labelled since: the filled-in sheet of asm_jax.suggest, or several joined by commas
   data.label         a table's column to predict
   data.attribute     its column that the classes must not be confused with, such as sex; leave it out for suggestions
   data.ignore        its columns to leave out, joined by commas
@@ -63,6 +64,7 @@ def main(arguments: list[str] | None = None) -> None:
         place = flags.coordinator, flags.processes, flags.process_id
         if flags.distributed or place != (None, None, None):
             processes.join(*place)
+        processes.check_devices()
         keep_compiled_code()
         console = Console(highlight=False)
         if not console.is_terminal:

@@ -11,12 +11,16 @@ os.environ.update(
     JAX_COMPILATION_CACHE_DIR=os.path.join(os.environ["ASM_JAX_TEST_SCRATCH"], "compiled"),  # noqa: PTH118
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
     JAX_NUMPY_RANK_PROMOTION="raise",
-    XLA_FLAGS="--xla_backend_optimization_level=1",
     NO_GCE_CHECK="true",
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",
 )
 os.environ.pop("ASM_JAX_DATA", None)
+# JAX_PLATFORMS=cuda,cpu runs the suite on a GPU, which its processes then share.
+if os.environ.setdefault("JAX_PLATFORMS", "cpu") == "cpu":
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
+else:
+    os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", JAX_DEFAULT_MATMUL_PRECISION="highest")  # for references
 
 import numpy as np
 import pytest

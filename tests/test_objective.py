@@ -7,11 +7,13 @@ import numpy as np
 import optax
 import pytest
 from helpers import configured, prepared, table_settings
+from scipy.stats import kstest
 
 from asm_jax.methods import erm, support_matching
 from asm_jax.training.devices import AXIS
+from asm_jax.training.first_weights import HASHED, initial_state
 from asm_jax.training.learner import Learner
-from asm_jax.training.loop import Trainer, initial_state
+from asm_jax.training.loop import Trainer
 
 
 def matching(folder, **settings):
@@ -85,6 +87,14 @@ def test_an_optimiser_starts_from_its_own_state(tmp_path):
     _, stage, _, _ = matching(tmp_path)
     state = initial_state(replace(stage, optimisers={"network": optax.inject_hyperparams(optax.sgd)(0.25)}), 0)
     assert state.optimisers["network"].hyperparams["learning_rate"] == 0.25
+
+
+def test_first_weights_are_uniform_and_independent_of_each_other():
+    key = jax.random.key(0, impl=HASHED)
+    keys = [key, jax.random.key(1, impl=HASHED), *jax.random.split(key), *(jax.random.fold_in(key, n) for n in (0, 1))]
+    draws = np.array([jax.random.uniform(key, (40_000,)) for key in keys])
+    assert all(kstest(row, "uniform").pvalue > 1e-3 for row in draws)
+    assert np.abs(np.triu(np.corrcoef([*draws, *np.roll(draws, 1, 1)]), 1)).max() < 0.02
 
 
 class Witness(nn.Module):

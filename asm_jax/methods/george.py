@@ -14,6 +14,7 @@ from asm_jax.data.sets import LabelledSet, Problem
 from asm_jax.methods import gdro
 from asm_jax.methods.method import CODE, Method
 from asm_jax.models.network import Network
+from asm_jax.training import processes
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
 
@@ -28,6 +29,7 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     _, coded = auto_encoder.pretrain(problem, network, trainer, config)
     combine = partial(joint_logits, attributes=attributes)
     groups = ranking.cluster(coded, trainer, config, attributes + classes, np.arange(attributes * classes), combine)
+    groups = processes.agreed(groups)
     guessed = LabelledSet(problem.deployment.rows, groups % classes, groups // classes)
     both = replace(problem, labelled=splits.joined(problem.labelled, guessed))
     return gdro.train(both, balance, network, trainer, config)

@@ -14,6 +14,7 @@ from asm_jax.methods import erm
 from asm_jax.methods.method import Method
 from asm_jax.models.network import Network
 from asm_jax.models.trained import TrainedModel
+from asm_jax.training import processes
 from asm_jax.training.learner import Encoded
 from asm_jax.training.loop import Trainer
 from asm_jax.training.sampling import hold_out
@@ -26,7 +27,7 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     first_stage = replace(erm.stage("jtt errors", problem, network, config, steps=first_steps), judge=None)
     first = TrainedModel(network, trainer.run(first_stage).network, problem.groups)
     labelled = hold_out(problem, config.held_out, config.seed)[0].problem.labelled
-    wrong = first.probabilities(labelled.rows).argmax(1) != labelled.classes
+    wrong = processes.agreed(first.probabilities(labelled.rows).argmax(1) != labelled.classes)
     weights = np.where(wrong, config.jtt.error_weight, 1).astype(np.float32)
 
     def cost(params: Params, rows: Encoded, bags: Bags, progress: Scalar) -> tuple[Scalar, Metrics]:

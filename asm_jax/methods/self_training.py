@@ -14,6 +14,7 @@ from asm_jax.methods.method import CODE, Method
 from asm_jax.models import compilation
 from asm_jax.models.network import Network
 from asm_jax.models.rowwise import map_rows
+from asm_jax.training import processes
 from asm_jax.training.learner import Encoded, Learner
 from asm_jax.training.loop import Trainer
 from asm_jax.training.sampling import BagSampler, Part, hold_out
@@ -28,7 +29,8 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
         logits = network.group_logits(teacher, network.encode(teacher, x)) + teacher["group_bias"][None]
         return logits.reshape(len(x), -1).argmax(1)
 
-    guesses = Membership.hard(map_rows(compilation.jit(likeliest_group), problem.deployment.rows), len(problem.groups))
+    likeliest = processes.agreed(map_rows(compilation.jit(likeliest_group), problem.deployment.rows))
+    guesses = Membership.hard(likeliest, len(problem.groups))
 
     def sampler(part: Part) -> BagSampler:
         return part.sampler(config.bags.size, problem.groups.possible, guesses, by_group=True)

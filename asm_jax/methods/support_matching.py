@@ -170,7 +170,9 @@ class Matching(NamedTuple):
     def step(self, state: TrainState, batches: tuple[Batch, ...]) -> tuple[TrainState, Metrics]:
         after, metrics = self.game.step(state, batches[0], batches[1:], reuse=not self.discriminator["fresh_bags"])
         if self.discriminator["reset_probability"]:
-            after = reset_members(after, self.fresh_discriminator, self.discriminator_optimiser, self.discriminator, state.step_key())
+            after = reset_members(
+                after, self.fresh_discriminator, self.discriminator_optimiser, self.discriminator, state.step_key()
+            )
         return after, metrics
 
     def score(self, players: dict[str, Params], batch: Batch) -> Scalar:

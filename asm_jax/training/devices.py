@@ -51,12 +51,12 @@ def _program(outline: programs.Outline, steps_a_call: int, shapes: Hashable) -> 
             state, metrics = jax.lax.scan(advance, state, batches)
         return state, jax.lax.pmean(metrics, AXIS)
 
-    mapped = jax.pmap(steps, axis_name=AXIS, donate_argnums=0)
+    mapped = jax.pmap(compilation.in_float32(steps), axis_name=AXIS, donate_argnums=0)
     compiled: list[Callable[..., Any]] = []
 
     def run(*inputs: Any) -> tuple[TrainState, Metrics]:
         if not compiled:  # pmap takes compiler options only ahead of time
-            compiled.append(mapped.lower(*inputs).compile(compilation.OPTIONS))
+            compiled.append(mapped.lower(*inputs).compile(programs.options()))
         return compiled[0](*inputs)
 
     # Compiled ahead of time, it would no longer take each process's own share of the arrays.

@@ -2,22 +2,19 @@
 
 import operator
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-import optax
-from jax.tree_util import Partial
 
 from asm_jax import progress
 from asm_jax.core.state import Metrics, Params, TrainState
 from asm_jax.data import batches
-from asm_jax.data.batches import Draw
 from asm_jax.errors import Interrupted, TrainingError
-from asm_jax.models import compilation
 from asm_jax.training import devices, processes, programs
 from asm_jax.training.checkpoints import Checkpoints, by_name
+from asm_jax.training.first_weights import initial_state
 from asm_jax.training.preemption import stop_requests
 from asm_jax.training.stage import Outcome, Selection, Stage
 
@@ -134,7 +131,7 @@ class Trainer:
         """The judge's mean score. It is given the same bags every time."""
         if not stage.judge:
             return lambda params: np.nan
-        score = programs.compiled(stage.judge.score, compilation.jit)
+        score = programs.compiled(stage.judge.score)
         drawn = stage.judge.draw(batches.generator(self.seed, "judging"), JUDGED_BATCHES * stage.bags)
         pieces = np.arange(JUDGED_BATCHES * stage.bags).reshape(JUDGED_BATCHES, -1)
 
@@ -152,26 +149,6 @@ class Trainer:
         if score > best.lowest_score + AS_GOOD:
             return best
         return Selection(params, np.array(score), np.array(done), np.array(min(score, float(best.lowest_score))))
-
-
-def initial_state(stage: Stage, seed: int) -> TrainState:
-    words = batches.generator(seed, f"{stage.name} weights").integers(2**32, size=6, dtype=np.uint32)
-    initialise = Partial(_initialise, stage.fresh, dict(stage.optimisers), dict(stage.warm))
-    state = jax.device_get(programs.compiled(initialise, compilation.jit_for_one_call)(words))
-    best = Selection(state.params, np.array(np.inf), np.array(0), np.array(np.inf)) if stage.judge else None
-    return state.replace(extras=stage.extras, best=best)
-
-
-def _initialise(
-    fresh: Callable[[jax.Array], dict[str, Params]],
-    optimisers: Mapping[str, optax.GradientTransformation],
-    warm: Params,
-    words: jax.Array,
-) -> TrainState:
-    # XLA's own generator compiles several times faster than the default one.
-    players = fresh(jax.random.wrap_key_data(words[:4], impl="unsafe_rbg"))
-    params = {name: {part: warm.get(part, new) for part, new in parts.items()} for name, parts in players.items()}
-    return TrainState.create(params, optimisers, words[4:])
 
 
 def _diverged(stage: str, what: str, step: int) -> TrainingError:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from asm_jax.models import compilation
+
 KEPT = 8
 """Programs of each kind. A closure's program keeps alive all that the closure holds."""
 
@@ -33,14 +35,20 @@ def apart(function: Callable[..., Any]) -> tuple[Outline, list[Any]]:
     return Outline(structure, fixed), [leaf for leaf, kept in zip(leaves, fixed, strict=True) if kept is None]
 
 
-def compiled(function: Callable[..., Any], jit: Callable[..., Any]) -> Callable[..., Any]:
+def options(optimised: bool = True) -> dict[str, Any]:
+    """For XLA. On a CPU, its first level of optimisation gives steps as fast as its last, a third sooner."""
+    cpu = {"xla_backend_optimization_level": int(optimised), "xla_cpu_parallel_codegen_split_count": 2}
+    return compilation.OPTIONS | (cpu if jax.default_backend() == "cpu" else {})
+
+
+def compiled(function: Callable[..., Any], optimised: bool = True) -> Callable[..., Any]:
     outline, arrays = apart(function)
-    return functools.partial(_jitted(outline, jit), jax.device_put(arrays))
+    return functools.partial(_jitted(outline, optimised), jax.device_put(arrays))
 
 
 @functools.lru_cache(maxsize=2 * KEPT)
-def _jitted(outline: Outline, jit: Callable[..., Any]) -> Callable[..., Any]:
+def _jitted(outline: Outline, optimised: bool) -> Callable[..., Any]:
     def program(arrays: list[Any], *inputs: Any) -> Any:
         return outline.filled(arrays)(*inputs)
 
-    return jit(program)
+    return jax.jit(compilation.in_float32(program), compiler_options=options(optimised))
