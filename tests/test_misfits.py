@@ -78,12 +78,28 @@ def test_a_column_that_did_not_matter_is_counted_and_does_no_harm(model, change)
         assert (model.predict(NEW.assign(**change)) == model.predict(NEW)).mean() > 0.97
 
 
-def test_fresh_rows_of_any_group_seldom_raise_an_alarm(model):
+def test_fresh_rows_seldom_raise_an_alarm_and_one_class_is_no_misfit(model):
     with warnings.catch_warnings(record=True, action="always") as raised:
-        for seed in range(1, 41):
-            fresh = customers(2 ** (seed % 10 + 2), seed)
-            model.predict(fresh[fresh.income == fresh.income[0]])
+        for seed in range(1, 52):
+            model.predict(customers(2 ** (seed % 17), seed))
     assert len(raised) <= 1
+    with pytest.warns(UserWarning, match="no longer resembles") as raised:
+        model.predict(NEW[NEW.income == "high"])
+    assert len(raised) == 1
+
+
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        (NEW.assign(noise=NEW.noise + 0.8), r"column 'noise' \(\d+% are over [\d.]+, against \d+%\)\.$"),
+        (NEW.assign(noise=NEW.noise / 3), "column 'noise'"),
+        (NEW.assign(town="York"), r"column 'town' \(100% are 'york', against 3\d%\)\.$"),
+        (NEW[:1].assign(size=NEW["size"] * 12), r"column 'size' \(100% are over"),
+    ],
+)
+def test_drift_within_the_usual_range_or_in_one_row_is_told_by_column(model, batch, message):
+    with pytest.warns(UserWarning, match=f"X no longer resembles the deployment set.* differs in {message}"):
+        model.predict(batch)
 
 
 def test_a_model_of_the_first_format_has_guards_too():

@@ -132,7 +132,7 @@ def _numbers(tables: Sequence[Table], name: str) -> tuple[NumberColumn, list[num
     values, unit = numbers.read(tables[0], name)
     known = numbers.fit(name, values[:: len(values) // 1000 + 1], unit)
     sets = [values, *(numbers.read(table, name, known).values for table in tables[1:])]
-    return numbers.fit(name, np.concatenate(sets), unit), sets
+    return numbers.of_sets(name, sets, unit), sets
 
 
 def _dates(tables: Sequence[Table], name: str, forced: bool) -> list[NumberColumn]:

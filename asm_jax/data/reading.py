@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Bool, Float
 
+from asm_jax.data import drift
 from asm_jax.data.columns import together
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds import categories, dates, numbers, text, vectors
@@ -31,8 +32,10 @@ WHOLESALE = {BLANK: 0.9, ZERO: 0.9, WORDLESS: 0.9, UNSEEN: 0.9, OUTSIDE: 0.6, TI
 SELDOM_ZERO = 0.2
 """Above this share, some group may well have nothing else."""
 USUAL_OUTLIERS, USUAL_TINY = 0.005, 0.05
-SURPRISING, DAMNING = 5.0, 14.0
-"""In nats: a chance of one in 150, and of one in a million."""
+DAMNING = 14.0
+"""In nats: a chance of one in a million."""
+ASSUMED_ROWS = 2000
+"""Behind the usual shares, if a model does not say."""
 MATTERS = 0.02
 """Of probability, moved between classes by shuffling the column."""
 
@@ -48,17 +51,16 @@ class Misfit:
     cells: int = 0
     example: str = ""
 
-    def surprise(self, usual: float) -> float:
-        """Chernoff's bound on the chance of so many, as a negative logarithm."""
+    def surprise(self, usual: float, usual_rows: float = 1e9) -> float:
         share = self.count / max(self.cells, 1)
-        if share <= usual:
-            return 0.0
-        rest = (1 - share) * math.log((1 - share) / (1 - usual)) if share < 1 else 0
-        return self.cells * (share * math.log(share / max(usual, 1e-9)) + rest)
+        return float(drift.surprise(share, self.cells, usual, usual_rows)) if share > usual else 0.0
 
-    def is_notable(self) -> bool:
-        """Training's own share is only an estimate, so in a large file the excess has to be more than sure."""
-        return self.surprise(self.usual_share) > SURPRISING and self.count > 1.25 * self.usual_share * self.cells
+    def is_notable(self, tests: int, usual_rows: int) -> bool:
+        """Among many tests, some are unlucky; and training's own share is only an estimate."""
+        if self.cause == CUT:  # a fact, and no sign of a change
+            return self.count > 0
+        sure = self.surprise(self.usual_share, usual_rows) > math.log(tests / drift.FALSE_ALARMS)
+        return sure and self.count > 1.25 * self.usual_share * self.cells
 
     def is_wholesale(self, least_share: float = 0.0) -> bool:
         """A few rows are never enough to tell."""
@@ -77,8 +79,9 @@ class Reader:
         encoding: TableEncoding,
         embed: text.Embed | None = None,
         importance: Callable[[], Mapping[str, float]] | None = None,
+        usual_rows: int = ASSUMED_ROWS,
     ) -> None:
-        self.encoding, self._embed, self._importance = encoding, embed, importance
+        self.encoding, self._embed, self._importance, self._usual_rows = encoding, embed, importance, usual_rows
         self.misfits: dict[tuple[str, str], Misfit] = {}
         self._notices: dict[str, None] = {}
         self._day_first: dict[str, bool] = {}
@@ -199,9 +202,16 @@ class Reader:
         total.count, total.cells = total.count + here.count, total.cells + here.cells
         return here
 
+    def _notable(self) -> list[Misfit]:
+        tests, rows = len(self.misfits), self._usual_rows
+        return [misfit for misfit in self.misfits.values() if misfit.is_notable(tests, rows) or misfit.is_wholesale()]
+
+    def misread(self) -> list[str]:
+        """The columns whose notices tell of a change."""
+        return [misfit.column for misfit in self._notable() if misfit.cause != CUT]
+
     def notices(self, causes: Collection[str] = WHOLESALE) -> list[str]:
-        notable = (misfit for misfit in self.misfits.values() if misfit.cause in causes and misfit.is_notable())
-        counted = [f"{self._origin}, {misfit}" for misfit in notable]
+        counted = [f"{self._origin}, {misfit}" for misfit in self._notable() if misfit.cause in causes]
         return [*self._notices, *([together(counted)] if counted else [])]
 
     def refuse_misfits(self, advice: str, accepted: Collection[str], least_share: float = 0.0) -> None:

@@ -127,9 +127,15 @@ class DeploymentSet:
         return DeploymentSet(self.rows.subset(positions), self.attributes[positions], answers)
 
     @property
+    def is_answered(self) -> Bool[np.ndarray, " rows"]:
+        return np.zeros(len(self), bool) if self.answers is None else self.answers != UNKNOWN
+
+    @property
     def answered(self) -> LabelledSet:
-        answers = np.zeros(0, int) if self.answers is None else self.answers
-        positions = np.flatnonzero(answers != UNKNOWN)
+        answers, positions = (
+            np.zeros(0, int) if self.answers is None else self.answers,
+            np.flatnonzero(self.is_answered),
+        )
         return LabelledSet(self.rows.subset(positions), answers[positions], self.attributes[positions])
 
 
@@ -139,6 +145,10 @@ class Naming:
 
     label: str = "label"
     attributes: tuple[str, ...] = ("attribute",)
+
+    def renamed(self, label: str, attribute: str) -> "Naming":
+        """By those of these settings that are not empty."""
+        return Naming(label or self.label, tuple(listed(attribute)) or self.attributes)
 
 
 @dataclass(frozen=True)

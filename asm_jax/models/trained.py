@@ -20,6 +20,7 @@ from asm_jax.data.sets import Groups, Rows
 from asm_jax.errors import UserError
 from asm_jax.models import compilation, own_encoder
 from asm_jax.models.architecture import Architecture
+from asm_jax.models.memory import Memory
 from asm_jax.models.network import Codes, Network, Params
 from asm_jax.models.own_encoder import OwnEncoder
 from asm_jax.models.pretrained import features
@@ -51,11 +52,21 @@ def _shortcut(network: Network, params: Params, rows: Rows | np.ndarray) -> Rows
     return features.of_rows(Backbone(arch.backbone, arch.details > 0), params["backbone"], rows)
 
 
-def _probabilities(network: Network, params: Params, x: Shaped[Array, "rows ..."]) -> Float[Array, "rows classes"]:
-    codes = network.encode(params, x)
+def _of_codes(network: Network, params: Params, codes: Codes) -> Float[Array, "rows classes"]:
     if "group_bias" in params:
         return jax.nn.softmax(network.group_logits(params, codes) + params["group_bias"][None], axis=(1, 2)).sum(1)
     return jax.nn.softmax(network.class_logits(params, codes.z))
+
+
+def _probabilities(network: Network, params: Params, x: Shaped[Array, "rows ..."]) -> Float[Array, "rows classes"]:
+    return _of_codes(network, params, network.encode(params, x))
+
+
+@functools.partial(compilation.jit, static_argnums=0)
+def _outputs(
+    network: Network, params: Params, x: Shaped[Array, "rows ..."]
+) -> tuple[Float[Array, "rows classes"], Codes]:
+    return _of_codes(network, params, codes := network.encode(params, x)), codes
 
 
 _compiled_probabilities = compilation.jit(_probabilities, static_argnums=0)
@@ -75,6 +86,7 @@ class TrainedModel:
     """For columns of text."""
     sparse_axes: Float[np.ndarray, "columns size"] | None = None
     """What reduces a wide sparse matrix to a vector, if the estimator was fitted on one."""
+    memory: Memory | None = None
 
     @classmethod
     def of(cls, network: Network, params: Params, groups: Groups, oracle: bool) -> Self:
@@ -101,11 +113,18 @@ class TrainedModel:
     def probabilities(self, rows: Rows | np.ndarray, rates: str = "balanced") -> Float[np.ndarray, "rows classes"]:
         return map_rows(self.probability_function(rates), _shortcut(self.network, self.params, rows))
 
+    def outputs(self, rows: Rows | np.ndarray) -> tuple[Float[np.ndarray, "rows classes"], Codes]:
+        """The probabilities and the codes, from one pass."""
+        function = functools.partial(_outputs, self.network, jax.device_put(self.params))
+        return map_rows(function, _shortcut(self.network, self.params, rows))
+
     def serving_artefact(self, rates: str = "balanced") -> bytes:
         """A serialised `jax.export` function from any number of encoded rows to probabilities."""
         inputs = self.network.encoding
         rows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("rows"), *inputs.shape), inputs.dtype)
-        function = jax.jit(functools.partial(_probabilities, self.network, self._predicting(rates)))
+        function = jax.jit(
+            compilation.in_float32(functools.partial(_probabilities, self.network, self._predicting(rates)))
+        )
         return bytes(jax.export.export(function, platforms=("cpu", "cuda", "tpu"))(rows).serialize())
 
     def save(self, folder: Path) -> None:
@@ -121,6 +140,8 @@ class TrainedModel:
         weights = {name: np.ascontiguousarray(value) for name, value in flatten_dict(self.params, sep="/").items()}
         if self.sparse_axes is not None:
             weights[SPARSE_AXES] = self.sparse_axes
+        if self.memory:
+            description["memory"] = self.memory.save(folder)
         if self.sentences:
             self.sentences.save(folder / SENTENCES)
         replace_file(folder / WEIGHTS, safetensors.numpy.save(weights))
@@ -138,6 +159,7 @@ class TrainedModel:
             architecture = Architecture(**_with_tuples(saved["architecture"]))
             network = Network(architecture, encoding.from_json(saved["encoding"]), *groups.shape)
             params = unflatten_dict(safetensors.numpy.load_file(folder / WEIGHTS), sep="/")
+            memory = Memory.load(folder, saved["memory"]) if "memory" in saved else None
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(f"Cannot open the model in {folder}: {error}") from error
         axes = params.pop(SPARSE_AXES, None)
@@ -145,14 +167,14 @@ class TrainedModel:
         if architecture.own_encoder or encoder is not None:
             network = _with_own_encoder(network, params, encoder, folder)
         columns, importance = tuple(saved["input_columns"]), saved.get("importance", {})
-        return cls(network, params, groups, saved["oracle"], columns, importance, sentences, axes)
+        return cls(network, params, groups, saved["oracle"], columns, importance, sentences, axes, memory)
 
 
 def _with_own_encoder(network: Network, params: Params, encoder: nn.Module | None, folder: Path) -> Network:
     if encoder is None:
         raise UserError(
             f"The model in {folder} was trained with an encoder of your own. Give the same module again: "
-            "as encoder= to load, or by its config file as --config to predict."
+            "as encoder= to load, or by its config file as --config to the command."
         )
 
     def shapes(weights: Params) -> dict[Any, Any]:

@@ -27,14 +27,17 @@ def _folder() -> Path:
     return (cache_folder() / "images").resolve()
 
 
+def _place(names: Sequence[str], encoding: ImageEncoding, stamp: object) -> Path:
+    return _folder() / f"{hashlib.sha256(repr((list(names), encoding, stamp)).encode()).hexdigest()[:32]}.npy"
+
+
 def cached_images(
     names: Sequence[str], read: Callable[[str], bytes], encoding: ImageEncoding, stamp: object
 ) -> UInt8[np.ndarray, "images size size channels"]:
     """The named images. ``stamp`` must change whenever their content does."""
-    digest = hashlib.sha256(repr((list(names), encoding, stamp)).encode()).hexdigest()[:32]
     pieces = (decode_all(names[start : start + CHUNK], read, encoding) for start in range(0, len(names), CHUNK))
     shape = len(names), *encoding.shape
-    return cached_array(_folder() / f"{digest}.npy", shape, np.uint8, pieces, "Decoding images")
+    return cached_array(_place(names, encoding, stamp), shape, np.uint8, pieces, "Decoding images")
 
 
 def stored_images(
@@ -46,6 +49,14 @@ def stored_images(
         return cached_images(names, lambda name: (location / name).read_bytes(), encoding, stamps)
     with zipfile.ZipFile(location) as archive:
         return cached_images(names, archive.read, encoding, file_stamp(location))
+
+
+def kept_images(
+    folder: Path, names: Sequence[str], encoding: ImageEncoding
+) -> UInt8[np.ndarray, "images size size channels"] | None:
+    """The same for a folder, but only if they have been decoded before."""
+    kept = _place(names, encoding, [file_stamp(folder / name) for name in names]).exists()
+    return stored_images(folder, names, encoding) if kept else None
 
 
 def cached_array(

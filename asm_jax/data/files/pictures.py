@@ -96,12 +96,27 @@ def _to_8_bits(pixels: Shaped[np.ndarray, "..."], white: float, black: float = 0
     return np.clip((np.nan_to_num(pixels.astype(float)) - black) * (256 / (white - black)), 0, 255).astype(np.uint8)
 
 
-def fit_image(image: Image.Image, encoding: ImageEncoding) -> UInt8[np.ndarray, "size size 3"]:
+def _in_range(image: Image.Image, encoding: ImageEncoding) -> Image.Image:
     if _is_deep(image):
-        image = Image.fromarray(_to_8_bits(np.asarray(image), encoding.deep_white, encoding.deep_black))
-    elif encoding.white != ImageEncoding.white:
-        image = Image.fromarray(_to_8_bits(np.asarray(_flat(image)), encoding.white))
-    box = None
+        return Image.fromarray(_to_8_bits(np.asarray(image), encoding.deep_white, encoding.deep_black))
+    if encoding.white != ImageEncoding.white:
+        return Image.fromarray(_to_8_bits(np.asarray(_flat(image)), encoding.white))
+    return image
+
+
+def thumbnails(names: Sequence[str], read: Read, encoding: ImageEncoding, side: int) -> list[bytes]:
+    """JPEG files for a person to look at: each image whole, and in its own proportions."""
+
+    def thumbnail(image: Image.Image) -> bytes:
+        file = io.BytesIO()
+        ImageOps.contain(_flat(_in_range(image, encoding)), (side, side)).save(file, "jpeg", quality=85)
+        return file.getvalue()
+
+    return _each(thumbnail, names, read, side)
+
+
+def fit_image(image: Image.Image, encoding: ImageEncoding) -> UInt8[np.ndarray, "size size 3"]:
+    image, box = _in_range(image, encoding), None
     if side := min(image.size) * encoding.crop:
         left = (image.width - side) / 2
         top = min(max(encoding.crop_centre * image.height - side / 2, 0), image.height - side)

@@ -39,10 +39,12 @@ def read(path: Path, expected: Collection[str], conventions: Conventions = UNSTA
     return table.take(np.flatnonzero(~empty)) if empty.any() else table
 
 
-def pieces(path: Path, wanted: Collection[str], conventions: Conventions = UNSTATED) -> Iterator[Table]:
-    """At least one piece, with at least the wanted columns. Empty rows among the others are kept."""
+def pieces(
+    path: Path, wanted: Collection[str], conventions: Conventions = UNSTATED, whole: bool = False
+) -> Iterator[Table]:
+    """At least one piece, with the wanted columns, or all if ``whole``. Empty rows among the others are kept."""
     path, array = _with_array(path)
-    parts = (replace(part, conventions=conventions) for part in _pieces(path, wanted, wanted))
+    parts = (replace(part, conventions=conventions) for part in _pieces(path, wanted, None if whole else wanted))
     return _beside(layout.trimmed(parts) if _is_sheet(path) else parts, array)
 
 

@@ -26,7 +26,7 @@ class CategoryColumn:
     categories: tuple[str, ...]
     """Commonest first. Any other value has the code -1, which sets no input."""
     blank_share: float | None = None
-    """Of the training rows, those that were blank or too rare to keep. None in a model of format 1."""
+    """In the training set that has most, the rows that were blank or too rare to keep. None in a model of format 1."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "categories", tuple(self.categories))  # JSON gives a list
@@ -70,10 +70,13 @@ def counts(table: Table, name: str, key: Callable[[object], str] = exact_key) ->
 def fit(name: str, sets: Sequence[Counter[str]], fewest_rows: int = 1) -> CategoryColumn:
     # Spellings are rivals only within one file: another may simply be in capitals.
     exact = any(rival_codes(key for key, count in found.items() if count >= fewest_rows) for found in sets)
-    totals: Counter[str] = Counter()
-    for found in sets:
+    of_sets: list[Counter[str]] = [Counter() for _ in sets]
+    for found, own in zip(sets, of_sets, strict=True):
         for spelling, count in found.items():
             key = loose_key(spelling)
-            totals[spelling if exact and key else key] += count
+            own[spelling if exact and key else key] += count
+    totals = sum(of_sets, Counter[str]())
     kept = sorted((key for key in totals if totals[key] >= fewest_rows), key=lambda key: (-totals[key], key))[:MOST]
-    return CategoryColumn(name, tuple(kept), 1 - sum(totals[key] for key in kept if key) / totals.total())
+    return CategoryColumn(
+        name, tuple(kept), max(1 - sum(own[key] for key in kept if key) / own.total() for own in of_sets)
+    )

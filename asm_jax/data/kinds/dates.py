@@ -104,7 +104,7 @@ def recognises_durations(column: pa.Array) -> bool:
 
 def fit(name: str, sets: Sequence[Values], parts: Sequence[str], day_first: bool | None = None) -> list[NumberColumn]:
     """The first of the parts also says when the cell was blank."""
-    columns = [numbers.fit(name, PARTS[part](np.concatenate(sets))) for part in parts]
+    columns = [numbers.of_sets(name, list(map(PARTS[part], sets))) for part in parts]
     return [
         replace(column, part=part, day_first=day_first, has_blanks=column.has_blanks and part == parts[0])
         for column, part in zip(columns, parts, strict=True)

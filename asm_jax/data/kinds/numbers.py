@@ -101,6 +101,13 @@ def fit(name: str, values: Values, unit: str = "") -> NumberColumn:
     )
 
 
+def of_sets(name: str, sets: Sequence[Values], unit: str = "") -> NumberColumn:
+    """New rows may be like either set's, so the usual shares of blanks and zeros are the larger ones."""
+    blanks = max(np.isnan(values).mean() for values in sets)
+    zeros = max((values == 0).sum() / ((~np.isnan(values)).sum() or 1) for values in sets)
+    return replace(fit(name, np.concatenate(sets), unit), blank_share=float(blanks), zero_share=float(zeros))
+
+
 def is_typed(column: pa.Array) -> bool:
     kind = column.type
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind) or kind == pa.bool_()

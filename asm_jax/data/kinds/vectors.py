@@ -70,7 +70,7 @@ def lengths(vectors: Vectors) -> numbers.Values:
 
 def fit(name: str, sets: Sequence[Vectors], part: str = numbers.VECTOR) -> list[NumberColumn]:
     """An input for each value. The first also holds the blanks, and the usual range of the vectors' lengths."""
-    facts = numbers.fit(name, np.concatenate([lengths(vectors) for vectors in sets]))
+    facts = numbers.of_sets(name, [lengths(vectors) for vectors in sets])
     sample = np.concatenate([vectors[:: len(vectors) // 10_000 + 1] for vectors in sets])
     sample = np.nan_to_num(sample[~np.isnan(sample[:, 0])] if not np.isnan(sample[:, 0]).all() else sample)
     scale = float(np.sqrt(sample.var(0, dtype=float).mean())) or 1.0

@@ -171,16 +171,6 @@ class Given:
             raise UserError(f"{name} has {len(recorded)} columns, but attribute has {len(own)}.")
         return own, recorded
 
-    def weights(self) -> np.ndarray | None:
-        if self.sample_weight is None:
-            return None
-        weights = check_array(self.sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-        if weights.shape != (len(self.X),) or weights.min() < 0:
-            raise UserError(f"sample_weight must hold a number of 0 or more for each of the {len(self.X)} rows of X.")
-        if not weights.any():
-            raise UserError("Sample weights must contain at least one non-zero number.")
-        return weights / weights.max()
-
     def names(self) -> list[str]:
         """Whatever holds the labels or the attribute is no input, even if it was left in X."""
         return _names(self.y) + _names(self.attribute)
@@ -203,13 +193,31 @@ def columns_of(values: Any, rows: int, origin: str) -> Table:
     return from_frame(_frame(values, rows, origin), origin)
 
 
+def one_column(values: Any, rows: int, origin: str) -> Table:
+    if len((table := columns_of(values, rows, origin)).names) != 1:
+        raise UserError(f"{origin} has {len(table.names)} columns; it must have one class or a blank for each row.")
+    return table
+
+
+def weights(sample_weight: Any, rows: int | None) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    values = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if values.shape != (rows,) or values.min() < 0:
+        raise UserError(f"sample_weight must hold a number of 0 or more for each of the {rows} rows of X.")
+    if not values.any():
+        raise UserError("Sample weights must contain at least one non-zero number.")
+    return values / values.max()
+
+
 def missing_attribute(data: ConfigDict, given: Given, embed: Embed) -> UserError:
     labelled, deployment = given.tables(data)
     return tables.missing_attribute(labelled, deployment, data, given.names(), given.labels(data), embed)
 
 
 def dataset(data: ConfigDict, given: Given, embed: Embed) -> Dataset:
-    labels, (attributes, recorded), weights = given.labels(data), given.attributes(data), given.weights()
+    labels, (attributes, recorded) = given.labels(data), given.attributes(data)
+    row_weights = weights(given.sample_weight, len(given.X))
     encoding: Encoding
     if column_names(given.X):
         both = given.tables(data)
@@ -223,15 +231,11 @@ def dataset(data: ConfigDict, given: Given, embed: Embed) -> Dataset:
         peaks = [peak for array in images for peak in pictures.array_peaks(array)]
         encoding, notices = pictures.ranged(ImageEncoding(size, data.crop, data.crop_centre), peaks)
         rows = [Rows.of(pictures.fit_array(array, encoding)) for array in images]
-    labelled = OwnSet(rows[0], "X", labels, attributes, weights)
+    labelled = OwnSet(rows[0], "X", labels, attributes, row_weights)
     deployment = OwnSet(rows[1], "X_deployment", None, recorded)
     found = assemble(encoding, labelled, deployment, None, data, notices, given.naming(len(attributes)))
     if given.y_deployment is None:
         return found
-    column = columns_of(given.y_deployment, len(rows[1]), "y_deployment")
-    if len(column.names) != 1:
-        raise UserError(
-            f"y_deployment has {len(column.names)} columns; it must have one class or a blank for each row."
-        )
+    column = one_column(given.y_deployment, len(rows[1]), "y_deployment")
     filled = answers.Answers.of(column, found.problem.groups, Naming(column.names[0], ()))
     return answers.given(found, [filled], [filled.table.row_numbers - 1])

@@ -15,7 +15,7 @@ from asm_jax.data.files.image_cache import stored_images
 from asm_jax.data.files.storage import HIDDEN
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds.images import ImageEncoding
-from asm_jax.data.names import listed, some
+from asm_jax.data.names import some
 from asm_jax.data.own import answers, sheets
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels
@@ -83,13 +83,10 @@ def _from_table(table: Table, location: Path) -> Listing:
     return Listing(location.parent, names, table.row_numbers, table=table)
 
 
-def _naming(data: ConfigDict) -> Naming:
-    return Naming(data.label or Naming.label, tuple(listed(data.attribute)) or Naming.attributes)
-
-
 def _listing(data: ConfigDict, key: str, split: tfds.Split | None, notices: list[str]) -> Listing:
     location = Path(data[key]).expanduser()
-    label, attributes = _naming(data).label, list(_naming(data).attributes)
+    naming = Naming().renamed(data.label, data.attribute)
+    label, attributes = naming.label, list(naming.attributes)
     if split or not location.is_dir():
         table = split.table if split else table_files.read(location, ["path", label, *attributes])
         if key == "deployment" and label in table:
@@ -149,8 +146,9 @@ def load(data: ConfigDict, rng: np.random.Generator, encoding: ImageEncoding | N
         weights = sheets.weights(listing.table) if listing.table and key == "test" else None
         return OwnSet(Rows.of(listing.images(chosen)), data[key], listing.labels, listing.attributes, weights)
 
+    naming = Naming().renamed(data.label, data.attribute)
     dataset = assemble(
-        chosen, own("labelled"), own("deployment"), own("test") if data.test else None, data, notices, _naming(data)
+        chosen, own("labelled"), own("deployment"), own("test") if data.test else None, data, notices, naming
     )
     dataset = replace(dataset, row_names=lambda rows: [listings["deployment"].names[row] for row in rows])
     return _with_answers(dataset, listings["deployment"], chosen, data) if data.answers else dataset

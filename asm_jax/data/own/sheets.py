@@ -22,10 +22,14 @@ FORMULA = r"(\s*[-+=@](?s:.)|[\t\r])"
 
 
 def inert(cells: pa.Array) -> pa.Array:
-    """Text for a spreadsheet: an apostrophe goes before anything that it would run as a formula."""
+    """Text for a spreadsheet: an apostrophe goes before anything that it would run as a formula.
+
+    A negative number is none, whatever its decimal mark.
+    """
     text = cells.cast(pa.string())
     formula = pc.and_not(
-        pc.match_substring_regex(text, f"^{FORMULA}"), pc.match_substring_regex(text, PLAIN, ignore_case=True)
+        pc.match_substring_regex(text, f"^{FORMULA}"),
+        pc.match_substring_regex(pc.replace_substring(text, ",", ""), PLAIN, ignore_case=True),
     )
     return pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
 

@@ -1,9 +1,8 @@
-"""The scikit-learn face of `asm_jax.experiment.fit`."""
+"""The estimator."""
 
 import json
-import traceback
 import warnings
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,51 +11,32 @@ from typing import Any, Self, cast
 import flax.linen as nn
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Float
-from ml_collections import ConfigDict
+from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from asm_jax import config as configs
-from asm_jax import experiment, prediction, validation
+from asm_jax import assessment, experiment, validation
 from asm_jax import final_estimator as final
-from asm_jax.balancing.scheme import teaches_classes
 from asm_jax.core.bags import Membership
-from asm_jax.data.files import pictures
+from asm_jax.data import fingerprints
+from asm_jax.data.batches import generator
 from asm_jax.data.files.storage import replace_file
-from asm_jax.data.files.table import Conventions, Table
-from asm_jax.data.kinds.images import ImageEncoding
+from asm_jax.data.files.table import Table
 from asm_jax.data.kinds.tables import TableEncoding
-from asm_jax.data.own import arrays, sparse
+from asm_jax.data.own import arrays, coding, sparse
 from asm_jax.data.sets import Problem
 from asm_jax.errors import UserError
-from asm_jax.evaluation import deployment_groups
+from asm_jax.estimator import arguments, batch
+from asm_jax.estimator.batch import Batch
+from asm_jax.evaluation import deployment_groups, scoring, suggestions
 from asm_jax.methods import METHODS
 from asm_jax.models.pretrained.embedding_cache import Embedder
-from asm_jax.models.trained import HEADS, TrainedModel
+from asm_jax.models.trained import TrainedModel
 from asm_jax.training.loop import Trainer
 
-Encoded = tuple[np.ndarray, list[str]]
-"""Rows, and notices."""
-
 SUMMARY = "summary.json"
-COMMAND_SETTINGS = (
-    "data.source",
-    "data.labelled",
-    "data.deployment",
-    "data.test",
-    "data.answers",
-    "data.label",
-    "data.attribute",
-    "data.id",
-    "data.tfds",
-    "data.root",
-    "report.baseline",
-    "report.show_data",
-    "checkpoint_every",
-)
 
 
 class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -71,12 +51,13 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
             balancing weights, and then makes the predictions.
         rates: Whether probabilities treat groups as equally common (``balanced``), or use the rates
             estimated for the ``deployment`` set.
+        threshold: With two classes, the probability from which ``classes_[1]`` is predicted.
         accept: Columns to predict from even if they are nothing like training's.
         random_state: The seed.
 
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
-        summary_: What the command writes to ``metrics.json``: label-free checks, shares and notices.
+        summary_: What the command writes to ``metrics.json``: estimated accuracies, checks and notices.
         deployment_groups_: A DataFrame of each deployment row's balancing weights and group probabilities.
         final_estimator_: With ``final_estimator``, a fitted pipeline that needs scikit-learn alone.
     """
@@ -93,6 +74,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         encoder: nn.Module | None = None,
         final_estimator: BaseEstimator | None = None,
         rates: str = "balanced",
+        threshold: float | None = None,
         accept: Sequence[str] = (),
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -101,6 +83,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         self.encoder = encoder
         self.final_estimator = final_estimator
         self.rates = rates
+        self.threshold = threshold
         self.accept = accept
         self.random_state = random_state
 
@@ -134,9 +117,9 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         """
         if y is None:
             raise UserError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        deployment = _whole(X, X_deployment, "X_deployment")
-        deployment_attribute = _whole(X, deployment_attribute, "deployment_attribute")
-        y_deployment = _whole(X, y_deployment, "y_deployment")
+        deployment = arguments.whole(X, X_deployment, "X_deployment")
+        deployment_attribute = arguments.whole(X, deployment_attribute, "deployment_attribute")
+        y_deployment = arguments.whole(X, y_deployment, "y_deployment")
         if y_deployment is not None and deployment is None:
             raise UserError("y_deployment needs X_deployment, the rows that it answers.")
         arrays.require_same_order(X, "X", y=y, attribute=attribute, sample_weight=sample_weight)
@@ -146,10 +129,10 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         )
         deployment = X if deployment is None else deployment
         axes = sparse.projection(X, deployment) if sparse.is_wide(X) else None
-        inputs, unlabelled = _inputs(X, "X", axes), _inputs(deployment, "X_deployment", axes)
+        inputs, unlabelled = batch.checked(X, "X", axes), batch.checked(deployment, "X_deployment", axes)
         given = arrays.Given(inputs, y, attribute, unlabelled, deployment_attribute, sample_weight, y_deployment)
         overrides = dict(self.settings or {})
-        config = self._config(inputs, overrides, bare_texts=arrays.is_texts(X))
+        config = arguments.config_of(self, inputs, overrides, bare_texts=arrays.is_texts(X))
         embed = Embedder(config.encoder.text)
         if METHODS[config.method].needs_deployment:
             if X_deployment is None:
@@ -158,6 +141,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
                 found = arrays.missing_attribute(config.data, given, embed) if arrays.column_names(inputs) else ""
                 raise UserError(f"method={config.method} needs attribute: each labelled row's value. {found}".strip())
         dataset = arrays.dataset(config.data, given, embed)
+        scoring.check_threshold(self.threshold, dataset.problem.groups.classes)
         hidden = experiment.hidden_labels(config, dataset)
         validation.check_fits_data(config, dataset, overrides)
         trainer = Trainer(config.seed)
@@ -169,7 +153,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
             self.deployment_groups_ = pa.concat_tables(deployment_groups.tables(membership, model.groups)).to_pandas()
             self.deployment_groups_.index = getattr(deployment, "axes", [self.deployment_groups_.index])[0]
             if self.final_estimator is not None:
-                self._fit_final(given.tables(config.data), fitted.problem, membership, _has_names(X))
+                self._fit_final(given.tables(config.data), fitted.problem, membership, arguments.has_names(X))
         for check in fitted.checks:
             if not check.passed:
                 warnings.warn(check.message, stacklevel=2)
@@ -180,34 +164,6 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         frames = list(map(columns.frame, tables, (problem.labelled.rows.source, problem.deployment.rows.source)))
         examples = final.examples(problem, membership, balanced=self.rates == "balanced")
         self.final_estimator_ = final.fit(self.final_estimator, columns, frames, examples, self.classes_)
-
-    def _for_final(self, X: Any) -> Any:
-        encoded = self._encoded(X)
-        table = _table_of(self, _inputs(X, "X", self.model_.sparse_axes))
-        return self._columns.as_given(self._columns.frame(table, encoded))
-
-    def _config(self, inputs: arrays.Inputs, overrides: dict[str, Any], bare_texts: bool) -> ConfigDict:
-        if clash := {"seed", "method", "encoder.module", *COMMAND_SETTINGS} & set(overrides):
-            raise UserError(f"{clash.pop()} cannot be in settings: it is an argument here, or is for the command.")
-        seed = self.random_state
-        seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
-        side = 0 if isinstance(inputs, Table) or inputs.ndim == 2 else max(inputs.shape[1:3])
-        arguments = {"method": self.method, "seed": int(seed), "encoder.module": self.encoder}
-        arguments |= {"data.text": arrays.TEXTS} if bare_texts else {}
-        config = validation.configured(configs.load("images" if side else "table"), arguments | overrides, side)
-        knows_groups = config.method == "asm" and teaches_classes(config)
-        if self.rates not in (choices := list(HEADS) if knows_groups else ["balanced"]):
-            raise UserError(
-                f"rates is {self.rates!r}; with this method and these settings, choose {' or '.join(choices)}."
-            )
-        if self.final_estimator is not None:
-            final.check(self.final_estimator)
-            if side or not knows_groups:
-                raise UserError(
-                    "final_estimator needs a table or texts, and the default method and balancing. "
-                    "For images, train on deployment_groups_ yourself."
-                )
-        return config
 
     def _adopt(self, model: TrainedModel, named: bool) -> None:
         self.model_ = model
@@ -222,27 +178,71 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
             if named:
                 self.feature_names_in_ = np.array(model.input_columns, object)
 
-    def _encoded(self, X: Any) -> np.ndarray:
+    def _read(self, X: Any, weights: np.ndarray | None = None) -> Batch:
         check_is_fitted(self)
-        encode = ENCODERS[self.model_.network.encoding.kind]
-        encoded, notices = encode(self, self.model_.network.encoding, _inputs(X, "X", self.model_.sparse_axes))
-        for notice in notices:
+        scoring.check_threshold(self.threshold, self.model_.groups.classes)
+        rows = batch.checked(X, "X", self.model_.sparse_axes)
+        found = Batch.read(self.model_, rows, self.settings or {}, self.accept, weights)
+        for notice in found.notices:
             warnings.warn(notice, stacklevel=3)
-        return encoded
+        return found
+
+    def _for_final(self, rows: Batch) -> Any:
+        assert rows.table
+        return self._columns.as_given(self._columns.frame(rows.table, rows.encoded))
+
+    def _probabilities(self, rows: Batch) -> Float[np.ndarray, "rows classes"]:
+        if hasattr(self, "final_estimator_"):
+            return self.final_estimator_.predict_proba(self._for_final(rows))
+        probabilities = self.model_.probabilities(rows.encoded, self.rates).astype(float)
+        return probabilities / probabilities.sum(1, keepdims=True)
+
+    def _decisions(self, rows: Batch, probabilities: np.ndarray | None = None) -> Int[np.ndarray, " rows"]:
+        if hasattr(self, "final_estimator_") and self.threshold is None:
+            return (self.final_estimator_.predict(self._for_final(rows))[:, None] == self.classes_[None]).argmax(1)
+        return scoring.decisions(self._probabilities(rows) if probabilities is None else probabilities, self.threshold)
 
     @available_if(lambda self: self.final_estimator is None or hasattr(self.final_estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
-        if hasattr(self, "final_estimator_"):
-            return self.final_estimator_.predict_proba(self._for_final(X))
-        encoded = self._encoded(X)
-        probabilities = self.model_.probabilities(encoded, self.rates).astype(float)
-        return probabilities / probabilities.sum(1, keepdims=True)
+        return self._probabilities(self._read(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        if hasattr(self, "final_estimator_"):
-            return self.final_estimator_.predict(self._for_final(X))
-        likeliest = self.predict_proba(X).argmax(1)
-        return self.classes_[likeliest]
+        chosen = self._decisions(self._read(X))
+        return self.classes_[chosen]
+
+    def suggest(
+        self, X: Any, rows: int = 100, *, attribute: Any = None, random_state: int | np.random.RandomState | None = 0
+    ) -> suggestions.Suggested:
+        """The positions in ``X`` of rows that are worth labelling, and their sampling weights for `evaluate`.
+
+        ``attribute`` is any that is recorded for ``X``. Rows that have trained the model are not drawn.
+        """
+        arrays.require_same_order(X, "X", attribute=attribute)
+        encoded, rng = self._read(X).encoded, generator(arguments.seed_of(random_state), "suggest")
+        return suggestions.suggest(
+            self.model_, encoded, rows, rng, batch.attributes(self.model_, attribute, len(encoded))
+        )
+
+    def evaluate(self, X: Any, y: Any, attribute: Any = None, sample_weight: Any = None) -> dict[str, Any]:
+        """The figures of ``test`` in ``metrics.json``. Rows without a class, or that trained it, are left out."""
+        arrays.require_same_order(X, "X", y=y, attribute=attribute, sample_weight=sample_weight)
+        weights = arrays.weights(sample_weight, arguments.length(X))
+        rows, model, notices = self._read(X, weights), self.model_, list[str]()
+        classes = arrays.one_column(y, len(rows.encoded), "y")
+        probabilities = self._probabilities(rows) if hasattr(self, "predict_proba") else None
+        outputs = scoring.Outputs(
+            self._decisions(rows, probabilities),
+            probabilities,
+            coding.classes(model.groups, classes, classes.names[0]),
+            batch.attributes(model, attribute, len(classes)),
+            weights,
+        )
+        found = assessment.scores(
+            model, outputs, fingerprints.of_rows(model.network.encoding, rows.encoded), "X", notices
+        )
+        for notice in notices:
+            warnings.warn(notice, stacklevel=2)
+        return found
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         arrays.require_same_order(X, "X", y=y, sample_weight=sample_weight)
@@ -252,7 +252,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
 
     def transform(self, X: Any) -> Float[np.ndarray, "rows z"]:
         """The representation z."""
-        encoded = self._encoded(X)
+        encoded = self._read(X).encoded
         return self.model_.transform(encoded)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -271,13 +271,21 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         replace_file(path / SUMMARY, json.dumps(self.summary_, indent=1).encode())
 
     @classmethod
-    def load(cls, folder: str | PathLike[str], rates: str = "balanced", *, encoder: nn.Module | None = None) -> Self:
+    def load(
+        cls,
+        folder: str | PathLike[str],
+        rates: str = "balanced",
+        *,
+        encoder: nn.Module | None = None,
+        threshold: float | None = None,
+    ) -> Self:
         """Open an exported model or a work directory. One that was trained with your own encoder needs it again."""
-        estimator = cls(encoder=encoder, rates=rates)
+        estimator = cls(encoder=encoder, rates=rates, threshold=threshold)
         estimator._adopt(model := TrainedModel.load(path := Path(folder).expanduser(), encoder), named=False)
         places = path / "metrics.json", path / SUMMARY, *[path.parent / "metrics.json"] * (path.name == "model")
         saved: dict[str, Any] = next((json.loads(place.read_bytes()) for place in places if place.exists()), {})
-        estimator.summary_ = {"oracle": model.oracle, "checks": [], "notices": [], "deployment_shares": None} | saved
+        estimator.summary_ = {"oracle": model.oracle, "checks": [], "notices": []}
+        estimator.summary_ |= dict.fromkeys(("deployment_shares", "estimated")) | saved
         return estimator
 
     def __sklearn_tags__(self) -> Tags:
@@ -285,49 +293,3 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-
-def _inputs(X: Any, origin: str, sparse_axes: np.ndarray | None) -> arrays.Inputs:
-    return arrays.checked(X, origin) if sparse_axes is None else sparse.reduced(X, sparse_axes, origin)
-
-
-def _images(estimator: SupportMatchingClassifier, encoding: ImageEncoding, inputs: arrays.Inputs) -> Encoded:
-    images = arrays.as_images(inputs, "X")
-    pictures.refuse_other_range(encoding, pictures.array_peaks(images, encoding), "X")
-    return pictures.fit_array(images, encoding), []
-
-
-def _has_names(X: Any) -> bool:
-    """As scikit-learn sees it: numbers are no names."""
-    return all(isinstance(name, str) for name in getattr(X, "columns", [0]))
-
-
-def _table_of(estimator: SupportMatchingClassifier, inputs: arrays.Inputs) -> Table:
-    settings = estimator.settings or {}
-    conventions = Conventions(settings.get("data.decimal", ""), settings.get("data.day_first"))
-    return replace(arrays.as_table(inputs, "X", estimator.model_.input_columns), conventions=conventions)
-
-
-def _table(estimator: SupportMatchingClassifier, encoding: TableEncoding, inputs: arrays.Inputs) -> Encoded:
-    reader = prediction.reader(estimator.model_, encoding)
-    encoded = reader.encode(_table_of(estimator, inputs))
-    reader.refuse_misfits(prediction.DEPENDS.format("accept"), estimator.accept)
-    return encoded, reader.notices()
-
-
-ENCODERS: dict[str, Callable[..., Encoded]] = {ImageEncoding.kind: _images, TableEncoding.kind: _table}
-
-
-def _whole(X: Any, deployment: Any, name: str) -> Any:
-    """Cross-validation cuts whatever is as long as X into folds, but leaves a tuple of one alone."""
-    if isinstance(deployment, tuple) and len(deployment) == 1:
-        return deployment[0]
-    if deployment is not None and _length(deployment) == _length(X):
-        callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-        if any(caller.startswith("sklearn.model_selection") for caller in callers):
-            raise UserError(f"{name} is as long as X, so cross-validation would cut it too. Pass it as ({name},).")
-    return deployment
-
-
-def _length(rows: Any) -> int | None:
-    return rows.shape[0] if sparse.is_sparse(rows) else len(rows) if isinstance(rows, Sized) else None

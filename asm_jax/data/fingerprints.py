@@ -1,0 +1,98 @@
+"""Recognise the rows that trained a model, without keeping them.
+
+A fingerprint is 32 bits made from a row's inputs. It holds neither its class nor its attribute.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt8, UInt32
+
+from asm_jax.data.drift import surprise
+from asm_jax.data.encoding import Encoding, ImageEncoding, TableEncoding
+from asm_jax.data.sets import Problem, Rows
+
+STEPS_A_NUMBER, STEPS_A_VECTOR, DIRECTIONS = 1024, 8, 12
+"""Coarse enough that a spreadsheet's rounding, or another machine's embedding, changes nothing."""
+PIXELS = 1024
+PIECE_VALUES = 2**22
+SELDOM = 0.01
+SURE = 7.0
+"""In nats: a chance of one in a thousand."""
+
+
+def _mixed(values: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser. Saved fingerprints depend on it, so it is not left to a library's version."""
+    values = values.astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values
+
+
+def _of_table(encoding: TableEncoding, x: Float[np.ndarray, "rows inputs"]) -> Int[np.ndarray, "rows values"]:
+    parts, start = [x[:, len(encoding.numbers) :]], 0
+    for name, columns in itertools.groupby(encoding.numbers, lambda column: column.is_of_vector and column.name):
+        values = x[:, start : (start := start + len(list(columns)))]
+        if name:
+            signs = _mixed(np.arange(values.shape[1] * DIRECTIONS)).reshape(-1, DIRECTIONS) % 2 * 2.0 - 1
+            values = values @ (signs / math.sqrt(len(signs))).astype(np.float32)
+        parts.append(values * (STEPS_A_VECTOR if name else STEPS_A_NUMBER))
+    return np.floor(np.hstack(parts) + 0.37).astype(np.int64)  # no step lies at a round number
+
+
+def _of_images(encoding: ImageEncoding, x: UInt8[np.ndarray, "rows size size 3"]) -> Int[np.ndarray, "rows values"]:
+    step = max(encoding.size // math.isqrt(PIXELS), 1)
+    return x[:, ::step, ::step].reshape(len(x), -1)
+
+
+KINDS: dict[str, Callable[[Any, Any], np.ndarray]] = {TableEncoding.kind: _of_table, ImageEncoding.kind: _of_images}
+
+
+def _hashed(values: Int[np.ndarray, "rows values"]) -> UInt32[np.ndarray, " rows"]:
+    factors = _mixed(np.arange(1, values.shape[1] + 1)) | np.uint64(1)
+    return _mixed(values.astype(np.uint64) @ factors).astype(np.uint32)
+
+
+def of_rows(encoding: Encoding, rows: Rows | np.ndarray) -> UInt32[np.ndarray, " rows"]:
+    step = max(PIECE_VALUES // math.prod(encoding.shape), 1)
+    pieces = (KINDS[encoding.kind](encoding, rows[start : start + step]) for start in range(0, len(rows), step))
+    return np.concatenate([np.zeros(0, np.uint32), *map(_hashed, pieces)])
+
+
+@dataclass(frozen=True)
+class TrainedRows:
+    prints: UInt32[np.ndarray, " rows"]
+    """Of the labelled and the answered rows, sorted."""
+    answered: UInt32[np.ndarray, " answers"]
+    """Of each answered row together with its position, which tells it from rows that have the same inputs."""
+
+    @classmethod
+    def of(cls, problem: Problem, oracle: bool = False) -> Self:
+        deployment, encoding = problem.deployment, problem.encoding
+        positions = np.flatnonzero(deployment.is_answered)
+        answered = of_rows(encoding, deployment.rows.subset(positions))
+        sets = problem.labelled, problem.without_attribute, deployment if oracle else None
+        prints = np.concatenate([answered, *(of_rows(encoding, one.rows) for one in sets if one)])
+        return cls(np.sort(prints), np.sort(_hashed(np.column_stack([answered, positions]))))
+
+    def among(
+        self, prints: UInt32[np.ndarray, " rows"], positions: Int[np.ndarray, " rows"] | None = None
+    ) -> Bool[np.ndarray, " rows"]:
+        """With few and coarse columns, new rows equal trained ones by chance, as often as those equal each other.
+
+        Leaving those out would leave out the commonest rows. So unless that is rare, matches count only if there are
+        too many of them. ``positions`` are the rows' in their file.
+        """
+        matches = np.isin(prints, self.prints)
+        chance = 1 - (np.unique(self.prints, return_counts=True)[1] == 1).sum() / len(self.prints)
+        # A new row may come from a mix of groups in which rows are more alike.
+        allowed, share = 1 - (1 - chance) ** 1.5, matches.sum() / max(len(prints), 1)
+        if chance < SELDOM or (share > allowed and surprise(share, len(prints), allowed, len(self.prints)) > SURE):
+            return matches
+        if positions is None:
+            return np.zeros_like(matches)
+        return np.isin(_hashed(np.column_stack([prints, positions])), self.answered)

@@ -1,0 +1,133 @@
+"""95% intervals for rates from weighted rows, and for figures that are made of several rates."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import ndtri
+
+ONE_SIDE = 0.025
+Z_95 = float(-ndtri(ONE_SIDE))
+HALVINGS = 34
+
+Interval = tuple[float, float]
+Tally = Float[np.ndarray, "3 *rates"]
+"""Of some rows: their number, their weights' sum, and the sum of their weights' squares."""
+Values = Float[np.ndarray, "*rates"]
+
+
+def z_for(claims: int) -> float:
+    """For a bound that has to hold for all of them at once."""
+    return float(-ndtri(ONE_SIDE / max(claims, 1)))
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Each is the weight of its hits over that of its hits and misses."""
+
+    hits: Values
+    total: Values
+    hit_weight: Values
+    miss_weight: Values
+    """How much one such row weighs, as its variance feels it."""
+
+    @classmethod
+    def of(cls, hits: Tally, misses: Tally, usual_hit: Values | float, usual_miss: Values | float) -> Self:
+        """Each kind gets one more row of its usual weight. Or a sample without a miss would show no heavy one."""
+        hit_weight, miss_weight = (
+            (tally[2] + np.square(usual)) / (tally[1] + usual)
+            for tally, usual in ((hits, usual_hit), (misses, usual_miss))
+        )
+        return cls(*map(np.asarray, (hits[1], hits[1] + misses[1], hit_weight, miss_weight)))
+
+    @classmethod
+    def counted(cls, rate: float, rows: float) -> Self:
+        return cls(*map(np.asarray, (rate * rows, rows, 1.0, 1.0)))
+
+    def __getitem__(self, index: object) -> "Rates":
+        return Rates(*(values[index] for values in vars(self).values()))
+
+    @property
+    def known(self) -> np.ndarray:
+        return self.total > 0
+
+    @property
+    def value(self) -> Values:
+        return np.clip(self.hits / np.where(self.known, self.total, np.nan), 0, 1)
+
+    def variance(self, rate: Values) -> Values:
+        """Of the estimate, if the truth were this."""
+        weight = (1 - rate) * self.hit_weight + rate * self.miss_weight
+        return rate * (1 - rate) * weight / np.where(self.known, self.total, np.nan)
+
+    def bounds(self, z: float = Z_95) -> tuple[Values, Values]:
+        """The truths from which the estimate is within z standard errors: Wilson's interval, if weights are equal.
+
+        A rate without rows may be anything.
+        """
+        value, found = self.value, []
+        for end in (0.0, 1.0):
+            inside, outside = value, np.full_like(value, end)
+            for _ in range(HALVINGS):
+                middle = (inside + outside) / 2
+                fits = (middle - value) ** 2 <= z**2 * self.variance(middle)
+                inside, outside = np.where(fits, middle, inside), np.where(fits, outside, middle)
+            found.append(np.where(self.known, outside, end))
+        return found[0], found[1]
+
+    def interval(self) -> Interval:
+        low, high = self.bounds()
+        return float(low), float(high)
+
+
+def of_least(rates: Rates) -> Interval:
+    """The lowest of many estimates is probably an unlucky one, so the upper bound has to hold for all."""
+    return float(rates.bounds()[0].min()), float(rates.bounds(z_for(rates.known.sum()))[1].min())
+
+
+def of_mean(rates: Rates) -> Interval:
+    """After Price and Bonett (2004): a normal interval, with the rates drawn a little towards a half."""
+    known, count = rates[rates.known], rates.total.size
+    rows = 0.25 / known.variance(np.full_like(known.total, 0.5))
+
+    def drawn_in(added: float) -> Values:
+        return (known.value * rows + added) / (rows + 2 * added)
+
+    centres = known.value.sum(), drawn_in(2 / count).sum()
+    reach = Z_95 * np.sqrt((known.variance(drawn_in(1)) * rows / (rows + 4 / count)).sum())
+    unknown = count - known.total.size
+    return float(max(min(centres) - reach, 0) / count), float(min(max(centres) + reach + unknown, count) / count)
+
+
+def of_disparity(rates: Rates) -> tuple[Interval, Interval]:
+    """Of the lowest ratio and the largest difference within any column of ``[attributes, rates]``.
+
+    A pair's bounds come from those of its two rates (Newcombe 1998; Donner and Zou 2012). The bound that claims a
+    gap has to hold for all pairs, since the widest of many is partly luck.
+    """
+    attributes, columns = rates.total.shape
+    pairs = np.broadcast_to(~np.eye(attributes, dtype=bool)[..., None], (attributes, attributes, columns))
+    value = np.nan_to_num(rates.value, nan=0.5)
+
+    def reaches(z: float, way: int) -> tuple[Values, Values]:
+        """Squared, of a pair's first and second rate, towards the pair's lower (-1) or upper (1) bound."""
+        first, second = ((bound - value) ** 2 for bound in rates.bounds(z)[::-way])
+        return first[:, None], second[None]
+
+    def difference(z: float, way: int) -> float:
+        bounds = value[:, None] - value[None] + way * np.sqrt(sum(reaches(z, way)))
+        return float(np.clip(bounds[pairs].max(), 0, 1))
+
+    def ratio(z: float, way: int) -> float:
+        first, second = reaches(z, way)
+        a, b, c = np.broadcast_arrays(
+            value[None] ** 2 - second, value[:, None] * value[None], value[:, None] ** 2 - first
+        )
+        root = np.sqrt(np.maximum(b**2 - a * c, 0))
+        top, bottom = (b + root, a) if way > 0 else (c, b + root)
+        bounds = np.divide(top, bottom, np.full(b.shape, float(way > 0)), where=bottom > 1e-12)
+        return float(np.clip(bounds[pairs].min(), 0, 1))
+
+    strict = z_for(int(pairs.sum()) // 2)
+    return (ratio(Z_95, -1), ratio(strict, 1)), (difference(strict, -1), difference(Z_95, 1))

@@ -1,0 +1,134 @@
+"""Write the sheet of rows that are worth labelling."""
+
+import base64
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from jaxtyping import Int
+
+from asm_jax import inputs
+from asm_jax.data.batches import generator
+from asm_jax.data.files import layout, pictures
+from asm_jax.data.files.storage import replace_file
+from asm_jax.data.files.table import Table, joined
+from asm_jax.data.kinds import numerals
+from asm_jax.data.names import name_key
+from asm_jax.data.own import coding, sheets
+from asm_jax.data.sets import Naming
+from asm_jax.errors import UserError
+from asm_jax.evaluation import pages, suggestions
+from asm_jax.models.trained import TrainedModel
+
+THUMBNAIL = 224
+CONTACT_SHEET = 'id="contact-sheet"'
+
+
+class Written(NamedTuple):
+    rows: int
+    contact_sheet: Path | None
+    notices: list[str]
+
+
+def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int, output: Path, seed: int) -> Written:
+    if output.suffix.lower() != ".csv" or output.is_dir():
+        raise UserError(f"The sheet is a CSV file, so its name must end in .csv; {output} is not one.")
+    file, rng = inputs.opened(model, source, remembers=True), generator(seed, "suggest")
+    if clash := {*map(name_key, file.needed)} & {*map(name_key, [naming.label, *naming.attributes])}:
+        raise UserError(
+            f"{clash.pop()!r} is an input. Give the sheet's columns other names by --label and --attribute."
+        )
+    page = output.with_suffix(".html") if isinstance(file, inputs.ImageFiles) else None
+    _refuse_answered(output, [naming.label])
+    if page:
+        pages.refuse_overwriting(page, CONTACT_SHEET, "a contact sheet")
+    pool, places, total = _thinned(file.pieces(whole=True), suggestions.candidates(count), rng)
+    recorded = coding.attributes(model.groups, pool, naming.attributes)
+    rows, notices = file.stored(pool), file.notices()
+    drawn = suggestions.suggest(model, rows, count, rng, recorded, places)
+    chosen = pool.take(drawn.positions)
+    columns = _columns(chosen, file.identities(chosen), naming, drawn.weights * total / len(pool))
+    _refuse_answered(output, [name for name in (naming.label, *naming.attributes) if name not in pool], columns)
+    if page and isinstance(file, inputs.ImageFiles):
+        replace_file(page, _contact_sheet(model, file, chosen["path"].to_pylist(), output).encode(errors="replace"))
+    replace_file(output, _as_csv(columns, chosen.delimiter))
+    if len(chosen) < count:
+        notices.append(f"{source.path} has only {len(chosen):,} rows that did not train the model.")
+    if not model.memory:
+        notices.append(
+            "This model is from before 0.4.0, and cannot tell attribute values apart, so the draw is nearer a uniform "
+            "one. The weights hold all the same."
+        )
+    return Written(len(chosen), page, notices)
+
+
+def _thinned(
+    pieces: Iterable[Table], most: int, rng: np.random.Generator
+) -> tuple[Table, Int[np.ndarray, " kept"], int]:
+    """A uniform sample in one pass: the rows with the lowest random keys, their positions, and the count of all."""
+    kept: list[Table] = []
+    keys, places, total = np.zeros(0), np.zeros(0, int), 0
+    for piece in pieces:
+        filled = np.flatnonzero(~layout.empty_rows(piece, numerals.filled))
+        keys = np.append(keys, rng.random(len(filled)))
+        lowest = np.sort(np.argpartition(keys, most)[:most]) if len(keys) > most else np.arange(len(keys))
+        old, new = lowest[lowest < len(places)], lowest[lowest >= len(places)] - len(places)
+        kept = [joined([*(table.take(old) for table in kept), piece.take(filled[new])])]
+        keys, places, total = keys[lowest], np.append(places[old], total + new), total + len(filled)
+    if not total:
+        raise UserError(f"{kept[0].origin} is empty: it has a header and no rows.")
+    return kept[0], places, total
+
+
+def _columns(rows: Table, identities: dict[str, pa.Array], naming: Naming, weights: np.ndarray) -> dict[str, pa.Array]:
+    """Nothing of the model's guess is shown, since it would sway the labeller. Nor is any label that the rows have."""
+    own = identities | dict.fromkeys([naming.label, *naming.attributes], pa.nulls(len(rows), pa.string()))
+    own |= {name: rows[name] for name in naming.attributes if name in rows}
+    taken = {"", *map(name_key, [*own, sheets.WEIGHT])}
+    shown = {name: rows.column(position) for position, name in enumerate(rows.names) if name_key(name) not in taken}
+    # With two decimals, no spreadsheet and no reader takes the mark for one of thousands.
+    mark = "," if rows.delimiter == ";" else "."
+    return own | shown | {sheets.WEIGHT: pa.array([f"{weight:.2f}".replace(".", mark) for weight in weights])}
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_duration(cells.type):
+        return pa.array(
+            [None if one is None else f"{one.total_seconds():.15g} s" for one in cells.to_pylist()], pa.string()
+        )
+    if pa.types.is_nested(cells.type):
+        return pa.array([None if one is None else str(one) for one in cells.to_pylist()], pa.string())
+    return cells
+
+
+def _as_csv(columns: dict[str, pa.Array], delimiter: str) -> bytes:
+    """Semicolons stay, as the user's spreadsheet expects them. Excel reads UTF-8 only after a byte-order mark."""
+    names = sheets.inert(pa.array(list(columns))).to_pylist()
+    table, file = pa.table([sheets.inert(_as_text(cells)) for cells in columns.values()], names), io.BytesIO()
+    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(delimiter=";" if delimiter == ";" else ","))
+    return "\N{BYTE ORDER MARK}".encode() + file.getvalue()
+
+
+def _refuse_answered(output: Path, blank: list[str], columns: Iterable[str] | None = None) -> None:
+    """Only a sheet that nobody has filled in, or added a column to, may be replaced."""
+    if not (output.exists() and output.stat().st_size):
+        return
+    try:
+        old = sheets.read(output, [sheets.WEIGHT, *blank])
+        untouched = sheets.WEIGHT in old and not any(any(map(str.strip, old[name].to_pylist())) for name in blank)
+        if untouched and set(old.names) <= set(columns or old.names):
+            return
+    except UserError:
+        pass
+    raise UserError(f"The sheet would overwrite {output}, which holds answers or other data. Choose another --output.")
+
+
+def _contact_sheet(model: TrainedModel, file: inputs.ImageFiles, names: list[str], sheet: Path) -> str:
+    thumbnails = pictures.thumbnails(names, file.listing.read, file.encoding, THUMBNAIL)
+    shown = [(Path(name).name, base64.b64encode(one).decode()) for name, one in zip(names, thumbnails, strict=True)]
+    title = f"Images to label in {sheet.name}"
+    return pages.render("contact_sheet.html", title=title, oracle=model.oracle, pictures=shown, groups=model.groups)

@@ -1,0 +1,172 @@
+"""suggest and evaluate, as commands and on the estimator."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import QUICK, people, without_rich_women
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+from test_images import write_images
+
+from asm_jax import SupportMatchingClassifier, evaluate, predict, suggest
+from asm_jax.data.files import delimited
+from asm_jax.errors import UserError
+from asm_jax.evaluation import suggestions
+
+FIRST = Path(__file__).parent / "format_1"
+INPUTS = ["size", "tone", "noise", "town"]
+LABELLED, POOL = without_rich_women(people(2000, 0)), people(2000, 1)
+ANSWERED = POOL.index < 50
+REST = POOL[~ANSWERED]
+
+
+@pytest.fixture(scope="module")
+def model():
+    answers = POOL.income.where(ANSWERED)
+    return SupportMatchingClassifier(settings=QUICK).fit(
+        LABELLED[INPUTS], LABELLED.income, LABELLED.sex, POOL[INPUTS], y_deployment=answers
+    )
+
+
+@pytest.fixture
+def _saved(model):
+    model.save("model")
+    POOL[INPUTS].to_csv("pool.csv", index=False)
+
+
+def drawn(*flags, **reading):
+    suggest.main(["--model=model", "--input=pool.csv", *flags])
+    return pd.read_csv("to_label.csv", **reading)
+
+
+def filled(sheet):
+    truth = POOL.iloc[sheet.row_under_header - 1]
+    return sheet.assign(income=truth.income.to_numpy(), sex=truth.sex.to_numpy())
+
+
+def evaluated(name, *flags):
+    evaluate.main(["--model=model", f"--input={name}", *flags])
+    return json.loads(Path("evaluation.json").read_text())
+
+
+def refused(capsys, command, *arguments):
+    with pytest.raises(SystemExit, match="2"):
+        command(*arguments)
+    return capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("_saved")
+def test_the_sheet_shows_the_rows_and_no_guess_and_its_answers_are_weighted(model):
+    POOL.drop(columns="sex").assign(note="=1+1 é").to_csv("pool.csv", index=False)
+    sheet = drawn("--rows=300")
+    assert list(sheet) == ["row_under_header", "income", "sex", *INPUTS, "note", "suggestion_weight"]
+    assert sheet[["income", "sex"]].isna().all(axis=None) and (sheet.note == "'=1+1 é").all()
+    assert sheet.row_under_header.nunique() == 300 and sheet.row_under_header.min() > ANSWERED.sum()
+    np.testing.assert_array_equal(sheet[INPUTS], POOL[INPUTS].iloc[sheet.row_under_header - 1])
+    assert sheet.suggestion_weight.sum() == pytest.approx(len(REST), rel=0.1)
+
+    sheet = filled(sheet)
+    sheet.loc[280:, "income"] = None
+    sheet.sort_values("town").to_excel("back.xlsx", index=False)
+    found, sheet = evaluated("back.xlsx"), sheet[:280]
+    right, weights = model.predict(sheet) == sheet.income, sheet.suggestion_weight
+    assert found["weighted"] and "20 rows of back.xlsx have no class" in found["notices"][0]
+    test = found["test"]
+    assert test["accuracy"] == pytest.approx(np.average(right, weights=weights)) != right.mean()
+    area = roc_auc_score(sheet.income, model.predict_proba(sheet)[:, 1], sample_weight=weights)
+    assert test["auc"] == pytest.approx(area)
+    assert [group["missing_from_train"] for group in test["groups"]] == [True, False, False, False]
+    own = model.evaluate(sheet, sheet.income, sheet.sex, weights)
+    assert own["intervals"]["tpr"]["min_ratio"] == pytest.approx(tuple(test["intervals"]["tpr"]["min_ratio"]))
+    assert f"{test['worst_group_accuracy']:.3f}" in Path("evaluation.html").read_text()
+
+
+@pytest.mark.usefixtures("_saved")
+def test_a_big_file_is_thinned_as_it_streams(monkeypatch):
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 4000)
+    monkeypatch.setattr(suggestions, "FEWEST_CANDIDATES", 500)
+    monkeypatch.setattr(suggestions, "CANDIDATES_A_ROW", 1)
+    POOL.drop(columns="income").to_csv("pool.csv", index=False, sep=";", decimal=",")
+    sheet = drawn("--rows=200", sep=";", decimal=",")
+    np.testing.assert_array_equal(sheet[[*INPUTS, "sex"]], POOL[[*INPUTS, "sex"]].iloc[sheet.row_under_header - 1])
+    assert sheet.suggestion_weight.sum() == pytest.approx(len(REST), rel=0.1)
+    assert np.average(sheet.row_under_header, weights=sheet.suggestion_weight) == pytest.approx(1025, abs=150)
+
+
+@pytest.mark.usefixtures("_saved")
+def test_nothing_but_an_untouched_sheet_or_an_evaluation_is_overwritten(capsys):
+    drawn("--rows=10")
+    sheet = drawn("--rows=20")
+    for changed in (filled(sheet)[:1], sheet.assign(sex="male"), sheet.assign(notes="ask"), POOL):
+        changed.to_csv("to_label.csv", index=False)
+        before = Path("to_label.csv").read_bytes()
+        assert "would overwrite to_label.csv" in refused(capsys, drawn)
+        assert Path("to_label.csv").read_bytes() == before
+    assert evaluated("to_label.csv") == evaluated("to_label.csv")
+    assert "would overwrite model/model.json" in refused(capsys, evaluated, "to_label.csv", "--output=model/model")
+    sheet.to_csv("blank.csv", index=False)
+    assert "No row of blank.csv has a class" in refused(capsys, evaluated, "blank.csv")
+    assert "--label" in refused(capsys, evaluated, "pool.csv")
+
+
+def test_rows_that_trained_the_model_are_not_scored(model):
+    for rows in (LABELLED, POOL[ANSWERED]):
+        with pytest.raises(UserError, match="Every labelled row of X has trained this model"):
+            model.evaluate(rows, rows.income)
+    with pytest.warns(UserWarning, match="50 of the 2,000 labelled rows of X have the inputs of rows that trained"):
+        assert model.evaluate(POOL, POOL.income, POOL.sex) == model.evaluate(REST, REST.income, REST.sex)
+
+
+@pytest.mark.usefixtures("_saved")
+def test_a_threshold(model, capsys):
+    REST.to_csv("new.csv", index=False)
+    line = next(row for row in evaluated("new.csv")["test"]["thresholds"] if row["threshold"] == 0.8)
+    assert evaluated("new.csv", "--threshold=0.8")["test"]["accuracy"] == pytest.approx(line["accuracy"])
+    predict.main(["--model=model", "--input=new.csv", "--output=out.csv", "--threshold=High:0.2"])
+    found = pd.read_csv("out.csv")
+    np.testing.assert_array_equal(found.prediction == "high", found.probability_high > 0.2)
+    np.testing.assert_array_equal(
+        SupportMatchingClassifier.load("model", threshold=0.8).predict(REST), found.prediction
+    )
+    assert (found.prediction == "low").mean() == pytest.approx(line["predicted"])
+    for wrong, message in [("80", "from 0 to 1"), ("half", "from 0 to 1"), ("rich:0.2", "classes are high, low")]:
+        assert message in refused(capsys, evaluated, "new.csv", f"--threshold={wrong}")
+
+
+def test_a_model_of_the_first_format_joins_the_loop():
+    shutil.copytree(FIRST / "model", "model")
+    POOL[INPUTS].to_csv("pool.csv", index=False)
+    assert list(drawn())[1:3] == ["label", "attribute"]
+    shutil.copyfile(FIRST.with_name("format_1_run.json"), "run.json")
+    Path("to_label.csv").unlink()
+    filled(drawn()).to_csv("back.csv", index=False)
+    found, old = evaluated("back.csv"), SupportMatchingClassifier.load("model")
+    low, high = found["test"]["intervals"]["accuracy"]
+    assert low < old.score(POOL, POOL.income) < high and "no record of the rows" in found["notices"][0]
+    assert old.summary_["estimated"] is None
+
+
+def test_images_get_a_contact_sheet_and_drift_is_named(capsys):
+    write_images(120)
+    files = sorted(Path("labelled").glob("*/*/0*.*"))
+    images = np.stack([np.asarray(Image.open(file).convert("RGB").resize((16, 16))) for file in files])
+    for file, image in zip(files, images, strict=True):
+        Image.fromarray(image).save(file, "png")
+    labels, values = (np.array([file.parts[level] for file in files]) for level in (2, 1))
+    model = SupportMatchingClassifier("erm", settings={"steps": 2}).fit(images[::2], labels[::2], values[::2], images)
+    model.save("model")
+    suggest.main(["--model=model", "--input=deployment", "--rows=12", "--output=out/sheet.csv"])
+    sheet = pd.read_csv("out/sheet.csv")
+    assert list(sheet) == ["picture", "path", "label", "attribute", "suggestion_weight"]
+    assert Path("out/sheet.html").read_text().count("data:image/jpeg") == 12
+    sheet.assign(label="tall").to_csv("moved.csv", index=False)
+    assert evaluated("moved.csv")["test"]["rows"] == 12
+    test = evaluated("labelled")["test"]
+    assert sum(group["count"] for group in test["groups"]) == len(files) - len(files[::2])
+    assert "resembles" not in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="no longer resembles.* brightness"):
+        model.predict(images // 3)
