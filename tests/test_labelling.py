@@ -152,7 +152,7 @@ def test_a_model_of_the_first_format_joins_the_loop():
 
 def test_images_get_a_contact_sheet_and_drift_is_named(capsys):
     write_images(120)
-    files = sorted(Path("labelled").glob("*/*/0*.*"))
+    files = sorted(Path("labelled").glob("*/*/*"))
     images = np.stack([np.asarray(Image.open(file).convert("RGB").resize((16, 16))) for file in files])
     for file, image in zip(files, images, strict=True):
         Image.fromarray(image).save(file, "png")

@@ -56,25 +56,24 @@ class Rates:
     def value(self) -> Values:
         return np.clip(self.hits / np.where(self.known, self.total, np.nan), 0, 1)
 
-    def variance(self, rate: Values) -> Values:
-        """Of the estimate, if the truth were this."""
-        weight = (1 - rate) * self.hit_weight + rate * self.miss_weight
-        return rate * (1 - rate) * weight / np.where(self.known, self.total, np.nan)
+    def spread(self, rate: Values) -> Values:
+        """The estimate's variance times the total weight, if the truth were this."""
+        return rate * (1 - rate) * ((1 - rate) * self.hit_weight + rate * self.miss_weight)
 
     def bounds(self, z: float = Z_95) -> tuple[Values, Values]:
         """The truths from which the estimate is within z standard errors: Wilson's interval, if weights are equal.
 
         A rate without rows may be anything.
         """
-        value, found = self.value, []
-        for end in (0.0, 1.0):
-            inside, outside = value, np.full_like(value, end)
-            for _ in range(HALVINGS):
-                middle = (inside + outside) / 2
-                fits = (middle - value) ** 2 <= z**2 * self.variance(middle)
-                inside, outside = np.where(fits, middle, inside), np.where(fits, outside, middle)
-            found.append(np.where(self.known, outside, end))
-        return found[0], found[1]
+        value = self.value
+        inside, ends = np.stack([value, value]), np.stack([np.zeros_like(value), np.ones_like(value)])
+        outside, scale = ends, z**2 / np.where(self.known, self.total, np.nan)
+        for _ in range(HALVINGS):
+            middle = (inside + outside) / 2
+            fits = (middle - value) ** 2 <= scale * self.spread(middle)
+            inside, outside = np.where(fits, middle, inside), np.where(fits, outside, middle)
+        low, high = np.where(self.known, outside, ends)
+        return low, high
 
     def interval(self) -> Interval:
         low, high = self.bounds()
@@ -89,13 +88,13 @@ def of_least(rates: Rates) -> Interval:
 def of_mean(rates: Rates) -> Interval:
     """After Price and Bonett (2004): a normal interval, with the rates drawn a little towards a half."""
     known, count = rates[rates.known], rates.total.size
-    rows = 0.25 / known.variance(np.full_like(known.total, 0.5))
+    rows = 2 * known.total / (known.hit_weight + known.miss_weight)
 
     def drawn_in(added: float) -> Values:
         return (known.value * rows + added) / (rows + 2 * added)
 
     centres = known.value.sum(), drawn_in(2 / count).sum()
-    reach = Z_95 * np.sqrt((known.variance(drawn_in(1)) * rows / (rows + 4 / count)).sum())
+    reach = Z_95 * np.sqrt((known.spread(drawn_in(1)) / known.total * rows / (rows + 4 / count)).sum())
     unknown = count - known.total.size
     return float(max(min(centres) - reach, 0) / count), float(min(max(centres) + reach + unknown, count) / count)
 
@@ -108,16 +107,17 @@ def of_disparity(rates: Rates) -> tuple[Interval, Interval]:
     """
     attributes, columns = rates.total.shape
     pairs = np.broadcast_to(~np.eye(attributes, dtype=bool)[..., None], (attributes, attributes, columns))
-    value = np.nan_to_num(rates.value, nan=0.5)
+    value, strict = np.nan_to_num(rates.value, nan=0.5), z_for(int(pairs.sum()) // 2)
+    bounds = {z: rates.bounds(z) for z in {Z_95, strict}}
 
     def reaches(z: float, way: int) -> tuple[Values, Values]:
         """Squared, of a pair's first and second rate, towards the pair's lower (-1) or upper (1) bound."""
-        first, second = ((bound - value) ** 2 for bound in rates.bounds(z)[::-way])
+        first, second = ((bound - value) ** 2 for bound in bounds[z][::-way])
         return first[:, None], second[None]
 
     def difference(z: float, way: int) -> float:
-        bounds = value[:, None] - value[None] + way * np.sqrt(sum(reaches(z, way)))
-        return float(np.clip(bounds[pairs].max(), 0, 1))
+        ends = value[:, None] - value[None] + way * np.sqrt(sum(reaches(z, way)))
+        return float(np.clip(ends[pairs].max(), 0, 1))
 
     def ratio(z: float, way: int) -> float:
         first, second = reaches(z, way)
@@ -126,8 +126,7 @@ def of_disparity(rates: Rates) -> tuple[Interval, Interval]:
         )
         root = np.sqrt(np.maximum(b**2 - a * c, 0))
         top, bottom = (b + root, a) if way > 0 else (c, b + root)
-        bounds = np.divide(top, bottom, np.full(b.shape, float(way > 0)), where=bottom > 1e-12)
-        return float(np.clip(bounds[pairs].min(), 0, 1))
+        ends = np.divide(top, bottom, np.full(b.shape, float(way > 0)), where=bottom > 1e-12)
+        return float(np.clip(ends[pairs].min(), 0, 1))
 
-    strict = z_for(int(pairs.sum()) // 2)
     return (ratio(Z_95, -1), ratio(strict, 1)), (difference(strict, -1), difference(Z_95, 1))
