@@ -90,12 +90,12 @@ MNIST = {"encoder": {"widths": (32, 64), "strides": (4, 2)}, "report": {"baselin
 """Digits need one layer fewer than other images, and are free to show."""
 
 TABLES = {
-    "steps": 1000,
+    "steps": 400,
     "bags": {"count": 8, "size": 32},
     "encoder": {"widths": (64,), "norm": "none"},
     "augment": {"warp": 0.0, "shift": 0.0, "dropout": 0.1},
-    "optimiser": {"weight_decay": 0.3, "prior": 5.0, "colour_penalty": 0.0},
-    "loss": {"reconstruction": 0.1},
+    "optimiser": {"learning_rate": 7e-3, "weight_decay": 0.3, "prior": 5.0, "colour_penalty": 0.0},
+    "loss": {"reconstruction": 0.0},
     "clustering": {"rows": 256},
     "gdro": {"step_size": 1.0},
     "lff": {"q": 0.3},
@@ -140,7 +140,7 @@ PUBLISHED = {
     "stop_gradient": False,
     "within_class": False,
     "held_out": 0.0,
-    "checkpoint_every": 100,
+    "checkpoint_every": 1000,
     "balancing": "none",
     "report": {"baseline": False},
     "encoder": {"design": "published", "norm": "none", "activation": "gelu"},

@@ -4,6 +4,7 @@ python -m asm_jax.train --config=NAME_OR_FILE[:paper] [--workdir=DIR] [--config.
 """
 
 import argparse
+import gc
 import shlex
 import sys
 import time
@@ -94,4 +95,7 @@ def parse_settings(words: list[str]) -> dict[str, str]:
 
 
 if __name__ == "__main__":
+    # Importing and tracing make millions of objects that stay, and that Python would search again and again.
+    gc.set_threshold(200_000)
     main()
+    gc.freeze()

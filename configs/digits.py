@@ -7,7 +7,7 @@ from asm_jax.config import PUBLISHED, PUBLISHED_DIGITS, recipe
 
 OURS = {
     "data": {"source": "digits", "missing": "purple:4"},
-    "steps": 500,
+    "steps": 300,
     "encoder": {"widths": (16,), "strides": (4,)},
     "report": {"show_data": True},
 }

@@ -69,7 +69,8 @@ UNBALANCED = {"bags.balanced": False, "held_out": 0}
 
 
 def trained(folder, data, method, settings):
-    return run(corners(**data), folder, {"method": method, "steps": 300, "report.baseline": False} | settings)
+    shared = {"method": method, "steps": 300, "optimiser.learning_rate": 3e-3, "report.baseline": False}
+    return run(corners(**data), folder, shared | settings)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def trained(folder, data, method, settings):
         ("george", SHORTCUT, {}, {"clustering.pretrain_steps": 200, "clustering.steps": 200}),
         ("gdro", RARE_CLASS, UNBALANCED, {}),
         ("jtt", RARE_CLASS, UNBALANCED, {}),
-        ("lff", RARE_GROUPS, UNBALANCED | {"augment.dropout": 0, "optimiser.prior": 0, "steps": 125}, {"lff.q": 0.7}),
+        ("lff", RARE_GROUPS, UNBALANCED | {"augment.dropout": 0, "optimiser.prior": 0, "steps": 150}, {"lff.q": 0.7}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -107,6 +107,13 @@ class Network(nn.Module):
     def _form(self) -> Hashable:
         return self.architecture, self.encoding.form, self.attributes, self.classes, self.precision, self.own
 
+    @property
+    def steps_a_call(self) -> int:
+        """Inside a loop, XLA's CPU convolutions are many times slower. The compact encoder's halvings are products."""
+        arch = self.architecture
+        convolves = arch.backbone or arch.own_encoder or arch.design == "published" or 1 in arch.strides[1:]
+        return 1 if convolves and self.encoding.kind == "image" else self.encoding.steps_a_call
+
     def setup(self) -> None:
         self.backbone = backbones.Backbone(self.architecture.backbone, self.architecture.details > 0)
         self.encoder = SplitEncoder(self.architecture, self._encoder_reads())

@@ -20,7 +20,7 @@ def round_up(bags: int, pieces: int) -> int:
     return bags + -bags % (jax.device_count() * pieces)
 
 
-def parallel(step: Step, steps_a_call: int) -> Callable[[TrainState, Any], tuple[TrainState, Metrics]]:
+def parallel(step: Step, steps_a_call: int, optimised: bool) -> Callable[[TrainState, Any], tuple[TrainState, Metrics]]:
     """The step for replicated states, and for batches with leading axes [devices, steps_a_call]."""
     outline, arrays = programs.apart(step)
     constants, program = replicate(arrays), None
@@ -29,14 +29,15 @@ def parallel(step: Step, steps_a_call: int) -> Callable[[TrainState, Any], tuple
         nonlocal program
         if program is None:
             leaves, structure = jax.tree.flatten((state, batches, constants))
-            program = _program(outline, steps_a_call, (structure, *((leaf.shape, leaf.dtype) for leaf in leaves)))
+            shapes = structure, *((leaf.shape, leaf.dtype) for leaf in leaves)
+            program = _program(outline, steps_a_call, optimised, shapes)
         return program(state, batches, constants)
 
     return run
 
 
 @functools.lru_cache(maxsize=programs.KEPT)
-def _program(outline: programs.Outline, steps_a_call: int, shapes: Hashable) -> Callable[..., Any]:
+def _program(outline: programs.Outline, steps_a_call: int, optimised: bool, shapes: Hashable) -> Callable[..., Any]:
     """``shapes`` only tells programs apart: each is compiled for the inputs of its first call."""
 
     def steps(state: TrainState, batches: Any, constants: list[Any]) -> tuple[TrainState, Metrics]:
@@ -56,7 +57,7 @@ def _program(outline: programs.Outline, steps_a_call: int, shapes: Hashable) -> 
 
     def run(*inputs: Any) -> tuple[TrainState, Metrics]:
         if not compiled:  # pmap takes compiler options only ahead of time
-            compiled.append(mapped.lower(*inputs).compile(programs.options()))
+            compiled.append(mapped.lower(*inputs).compile(programs.options(optimised)))
         return compiled[0](*inputs)
 
     # Compiled ahead of time, it would no longer take each process's own share of the arrays.

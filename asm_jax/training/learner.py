@@ -80,7 +80,7 @@ class Learner:
         )
         rate = learning_rate or config.optimiser.learning_rate
         optimiser = adamw(config.optimiser, steps, labelled_rows, rate, has_backbone=bool(pretrained), caution=caution)
-        return cls(forward, optimiser, np.int32(steps), network.encoding.steps_a_call, config.accumulate, pretrained)
+        return cls(forward, optimiser, np.int32(steps), network.steps_a_call, config.accumulate, pretrained)
 
     def update(self, state: TrainState, cost: Cost, batch: Any, player: str = "network") -> tuple[TrainState, Any]:
         """One step down the cost, and its second result."""

@@ -1,5 +1,6 @@
 """The one training loop. It knows stages and states, and no method."""
 
+import math
 import operator
 import time
 from collections.abc import Callable
@@ -69,14 +70,16 @@ class Trainer:
             progress.say(
                 f"{stage.name}: {stage.bags} bags rounded up to {bags}, for {jax.device_count()} devices{pieces}."
             )
-        block = max(size for size in range(1, stage.steps_a_call + 1) if stage.steps % size == 0)
-        step = devices.parallel(stage.step, block)
-        score = self._scorer(stage)
+        # An earlier release may have stopped between the ends of today's blocks.
+        whole = math.gcd(stage.steps, int(start.step))
+        block = max(size for size in range(1, stage.steps_a_call + 1) if whole % size == 0)
 
-        def draw(call: int) -> Any:
-            drawn = stage.draw(batches.generator(self.seed, stage.name, call), block * bags)
-            return devices.local_share(drawn, block, bags)
+        def draw(call: int, steps: int = block) -> Any:
+            drawn = stage.draw(batches.generator(self.seed, stage.name, call), steps * bags)
+            return devices.local_share(drawn, steps, bags)
 
+        optimised = programs.worth_optimising(stage.steps, (start.params, draw(0, 1)))
+        step, score = devices.parallel(stage.step, block, optimised), self._scorer(stage, optimised)
         done, best = int(start.step), start.best
         state = devices.replicate(start.replace(best=None))
         pending: list[Metrics] = []
@@ -127,11 +130,11 @@ class Trainer:
             raise _diverged(stage.name, "loss", done - len(finite) + int(finite.argmin()) + 1)
         self.log(stage.name, done, {name: float(values.mean()) for name, values in series.items()})
 
-    def _scorer(self, stage: Stage) -> Callable[[dict[str, Params]], float]:
+    def _scorer(self, stage: Stage, optimised: bool) -> Callable[[dict[str, Params]], float]:
         """The judge's mean score. It is given the same bags every time."""
         if not stage.judge:
             return lambda params: np.nan
-        score = programs.compiled(stage.judge.score)
+        score = programs.compiled(stage.judge.score, optimised)
         drawn = stage.judge.draw(batches.generator(self.seed, "judging"), JUDGED_BATCHES * stage.bags)
         pieces = np.arange(JUDGED_BATCHES * stage.bags).reshape(JUDGED_BATCHES, -1)
 

@@ -15,6 +15,12 @@ from asm_jax.models import compilation
 
 KEPT = 8
 """Programs of each kind. A closure's program keeps alive all that the closure holds."""
+FEW_STEPS, FEW_VALUES = 500, 200_000
+LIBRARY_KERNELS = ",".join(f"LIBRARY_FUSION_TYPE_{kind}" for kind in ("DOT", "INDIVIDUAL_DOT", "REDUCE", "ELTWISE"))
+UNOPTIMISED = {"xla_backend_optimization_level": 0} | (
+    {"xla_cpu_experimental_ynn_fusion_type": LIBRARY_KERNELS} if jax.__version_info__ < (0, 11) else {}
+)
+"""Compiles in a third of the time. With the large operations left to a library's kernels, it runs half as fast."""
 
 
 class Outline(NamedTuple):
@@ -35,13 +41,20 @@ def apart(function: Callable[..., Any]) -> tuple[Outline, list[Any]]:
     return Outline(structure, fixed), [leaf for leaf, kept in zip(leaves, fixed, strict=True) if kept is None]
 
 
-def options(optimised: bool = True) -> dict[str, Any]:
+def worth_optimising(steps: int, inputs: Any) -> bool:
+    """Whether a stage runs for long enough to win back the time. ``inputs`` are the weights and the batch of a step."""
+    return steps > FEW_STEPS or sum(leaf.size for leaf in jax.tree.leaves(inputs)) > FEW_VALUES
+
+
+def options(optimised: bool) -> dict[str, Any]:
     """For XLA. On a CPU, its first level of optimisation gives steps as fast as its last, a third sooner."""
-    cpu = {"xla_backend_optimization_level": int(optimised), "xla_cpu_parallel_codegen_split_count": 2}
-    return compilation.OPTIONS | (cpu if jax.default_backend() == "cpu" else {})
+    if jax.default_backend() != "cpu":
+        return compilation.OPTIONS
+    level = {"xla_backend_optimization_level": 1} if optimised else UNOPTIMISED
+    return compilation.OPTIONS | level | {"xla_cpu_parallel_codegen_split_count": 2}
 
 
-def compiled(function: Callable[..., Any], optimised: bool = True) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], optimised: bool) -> Callable[..., Any]:
     outline, arrays = apart(function)
     return functools.partial(_jitted(outline, optimised), jax.device_put(arrays))
 

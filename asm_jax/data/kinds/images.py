@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Shaped, UInt8
 from PIL import Image
 
+SMALL = 32
 SHEAR = 1.5
 """Shear and rotation, relative to the change of scale."""
 
@@ -48,7 +49,6 @@ class ImageEncoding:
     channels: ClassVar = 3
     dtype: ClassVar = np.uint8
     noise_size: ClassVar = 7
-    steps_a_call: ClassVar = 1
     columns: ClassVar[tuple[str, ...]] = ()
     sources: ClassVar[tuple[str, ...]] = ()
     texts: ClassVar[tuple[str, ...]] = ()
@@ -61,6 +61,10 @@ class ImageEncoding:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.size, self.size, self.channels
+
+    @property
+    def steps_a_call(self) -> int:
+        return 10 if self.size <= SMALL else 1
 
     @property
     def form(self) -> Hashable:
