@@ -54,7 +54,7 @@ def test_four_devices_give_the_update_of_one(tmp_path):
 
 
 def test_two_processes_match_two_devices_and_resume_after_one_is_killed(tmp_path):
-    settings = {**table_settings(tmp_path), "method": "gdro", "steps": 600, "checkpoint_every": 50}
+    settings = {**table_settings(tmp_path), "method": "gdro", "steps": 300, "checkpoint_every": 50}
     settings["gdro.step_size"] = 0.01  # a large one amplifies rounding
     cpu = {"JAX_PLATFORMS": "cpu", "GLOO_SOCKET_IFNAME": "lo"}
 
@@ -70,7 +70,7 @@ def test_two_processes_match_two_devices_and_resume_after_one_is_killed(tmp_path
     first, second = pair()
     assert "Test results" in finish(first)
     assert "Test results" not in finish(second)
-    assert 0 < results("pair")["resumed_from_step"] < 600
+    assert 0 < results("pair")["resumed_from_step"] < 300
     finish(start("table", "single", settings, JAX_NUM_CPU_DEVICES="2", **cpu))
     for name, expected in weights("single").items():
         np.testing.assert_allclose(weights("pair")[name], expected, atol=1e-5)

@@ -106,7 +106,8 @@ def test_every_shipped_recipe_builds_its_objective(generated_data, name, variant
         lambda key: TrainState.create(stage.fresh(key), stage.optimisers, key), jax.random.PRNGKey(0)
     )
     _, terms = jax.eval_shape(jax.vmap(stage.step, (None, 0), axis_name=AXIS), state, batches)
-    assert set(terms) >= {"reconstruction", "adversarial", "classes", "attribute", "code_norm"}
+    assert set(terms) >= {"adversarial", "classes", "attribute", "code_norm"}
+    assert ("reconstruction" in terms) == (variant == "paper" or name not in ("adult", "acs"))
 
 
 @pytest.mark.parametrize(
@@ -182,7 +183,7 @@ def test_every_setting_is_documented():
 
 def test_every_scheme_and_baseline_takes_as_many_steps_in_all():
     changes = {}, {"balancing": "ranking"}, {"method": "erm"}, {"method": "self_training"}
-    assert [configured("cmnist", change).steps for change in changes] == [1000, 1000, 1000, 500]
+    assert [configured("cmnist", change).steps for change in changes] == [600, 600, 600, 300]
     assert configured("cmnist", {"method": "self_training", "steps": 7}).steps == 7
     changes = {"balancing": "oracle"}, {"method": "george"}, {"method": "erm"}
     assert [configured("cmnist:paper", change).steps for change in changes] == [8000, 8000, 8000 + 4000 + 2000]
