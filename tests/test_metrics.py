@@ -7,7 +7,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 from sklearn.metrics import accuracy_score, matthews_corrcoef, recall_score
 
 from asm_jax.data.fingerprints import TrainedRows
@@ -53,7 +53,16 @@ def test_figures_agree_with_scikit_learn(seed, attributes, classes):
 def test_wilson_intervals_agree_with_scipy(count, share):
     correct = round(share * count)
     expected = binomtest(correct, count).proportion_ci(method="wilson")
-    assert Rates.counted(correct / count, count).interval() == pytest.approx(tuple(expected), abs=1e-9)
+    found = Rates.counted(correct / count, count).interval()
+    assert found[0] <= expected.low + 1e-9 and found[1] >= expected.high - 1e-9
+    assert found == pytest.approx(tuple(expected), abs=1e-9) or min(correct, count - correct) <= 3
+
+
+@pytest.mark.parametrize("count", [5, 20, 100])
+def test_an_interval_holds_even_a_rate_near_one(count):
+    hits, truths = np.arange(count + 1.0), np.linspace(0.5, 0.9999, 500)[:, None]
+    low, high = Rates(hits, np.full(count + 1, count), np.ones(1), np.ones(1)).bounds()
+    assert (binom.pmf(hits, count, truths) * ((low <= truths) & (truths <= high))).sum(1).min() > 0.92
 
 
 def test_a_group_without_test_rows_has_no_figure_and_counts_for_nothing():

@@ -9,6 +9,9 @@ import pytest
 from helpers import people
 
 from asm_jax import SupportMatchingClassifier, predict
+from asm_jax.data import columns
+from asm_jax.data.files.table import from_frame
+from asm_jax.data.reading import Reader
 from asm_jax.errors import UserError
 
 FIRST = Path(__file__).parent / "format_1"
@@ -100,6 +103,20 @@ def test_fresh_rows_seldom_raise_an_alarm_and_one_class_is_no_misfit(model):
 def test_drift_within_the_usual_range_or_in_one_row_is_told_by_column(model, batch, message):
     with pytest.warns(UserWarning, match=f"X no longer resembles the deployment set.* differs in {message}"):
         model.predict(batch)
+
+
+def test_columns_that_are_mostly_blank_or_zero_raise_no_alarm_in_a_big_file():
+    def sparse(rows, seed):
+        rng = np.random.default_rng(seed)
+        debt = (rng.random(rows) < 0.05) * rng.pareto(1, rows)
+        return from_frame(pd.DataFrame({"debt": debt, "test": np.where(rng.random(rows) < 0.95, "", "done")}), "new")
+
+    fresh = sparse(200_000, 0)
+    for seed in range(1, 9):
+        reader = Reader(columns.fit_encoding(sparse(2000, seed), ["debt"], ["test"]))
+        reader.encode(fresh)
+        reader.refuse_misfits("", [])
+        assert not reader.notices()
 
 
 def test_a_model_of_the_first_format_has_guards_too():

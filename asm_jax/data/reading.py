@@ -51,21 +51,21 @@ class Misfit:
     cells: int = 0
     example: str = ""
 
-    def surprise(self, usual: float, usual_rows: float = 1e9) -> float:
+    def surprise(self, usual: float, usual_rows: int) -> float:
         share = self.count / max(self.cells, 1)
         return float(drift.surprise(share, self.cells, usual, usual_rows)) if share > usual else 0.0
 
     def is_notable(self, tests: int, usual_rows: int) -> bool:
-        """Among many tests, some are unlucky; and training's own share is only an estimate."""
+        """Among many tests, some are unlucky; and training's own share is an estimate, and a low one."""
         if self.cause == CUT:  # a fact, and no sign of a change
             return self.count > 0
         sure = self.surprise(self.usual_share, usual_rows) > math.log(tests / drift.FALSE_ALARMS)
-        return sure and self.count > 1.25 * self.usual_share * self.cells
+        return sure and self.count > 2 * self.usual_share * self.cells
 
-    def is_wholesale(self, least_share: float = 0.0) -> bool:
-        """A few rows are never enough to tell."""
-        most = self.count >= max(WHOLESALE[self.cause], least_share) * max(self.cells, 1)
-        return most and self.surprise(max(self.usual_share, 0.05)) > DAMNING
+    def is_wholesale(self, usual_rows: int, least_share: float = 0.0) -> bool:
+        """A few rows are never enough to tell. A column that was mostly so in training must have lost half the rest."""
+        most = self.count >= max(WHOLESALE[self.cause], least_share, (1 + self.usual_share) / 2) * max(self.cells, 1)
+        return most and self.surprise(max(self.usual_share, 0.05), usual_rows) > DAMNING
 
     def __str__(self) -> str:
         return f"column {self.column!r}: {self.count:,} of {self.cells:,} cells {self.cause}{self.example}."
@@ -144,8 +144,9 @@ class Reader:
         outside = first.outside(values)
         telling = int(np.count_nonzero(outside | (np.abs(values) > 0)))  # zero is zero in any unit
         self._count(table, Misfit(first.name, TINY, USUAL_TINY), first.tiny(values) & ~outside, telling)
-        misfit = self._count(table, Misfit(first.name, OUTSIDE, USUAL_OUTLIERS), outside, telling)
-        if self._importance and misfit.is_wholesale() and self._importance()[first.name] < MATTERS:
+        outliers = USUAL_OUTLIERS / max(1 - (first.zero_share or 0), 4 * USUAL_OUTLIERS)
+        misfit = self._count(table, Misfit(first.name, OUTSIDE, outliers), outside, telling)
+        if self._importance and misfit.is_wholesale(self._usual_rows) and self._importance()[first.name] < MATTERS:
             # It is not refused, but values this far out would still sway the predictions.
             self._notices[f"{table.origin}: column {first.name!r} matters little, and is read as its median."] = None
             values = np.where(blank, values, first.centre)
@@ -204,7 +205,9 @@ class Reader:
 
     def _notable(self) -> list[Misfit]:
         tests, rows = len(self.misfits), self._usual_rows
-        return [misfit for misfit in self.misfits.values() if misfit.is_notable(tests, rows) or misfit.is_wholesale()]
+        return [
+            misfit for misfit in self.misfits.values() if misfit.is_notable(tests, rows) or misfit.is_wholesale(rows)
+        ]
 
     def misread(self) -> list[str]:
         """The columns whose notices tell of a change."""
@@ -216,7 +219,11 @@ class Reader:
 
     def refuse_misfits(self, advice: str, accepted: Collection[str], least_share: float = 0.0) -> None:
         """Refuse columns that are wrong as a whole, unless the model is known to need them little."""
-        wrong = [one for one in self.misfits.values() if one.is_wholesale(least_share) and one.column not in accepted]
+        wrong = [
+            one
+            for one in self.misfits.values()
+            if one.is_wholesale(self._usual_rows, least_share) and one.column not in accepted
+        ]
         if wrong and (not self._importance or sum(self._importance()[one.column] for one in wrong) >= MATTERS):
             raise UserError(f"{together([f'{self._origin}, {misfit}' for misfit in wrong])} {advice}")
 

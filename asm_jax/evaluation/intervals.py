@@ -5,11 +5,12 @@ from typing import Self
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import ndtri
+from scipy.special import gammaincinv, ndtr, ndtri
 
 ONE_SIDE = 0.025
 Z_95 = float(-ndtri(ONE_SIDE))
 HALVINGS = 34
+FEW = 3.5
 
 Interval = tuple[float, float]
 Tally = Float[np.ndarray, "3 *rates"]
@@ -66,14 +67,22 @@ class Rates:
         A rate without rows may be anything.
         """
         value = self.value
-        inside, ends = np.stack([value, value]), np.stack([np.zeros_like(value), np.ones_like(value)])
-        outside, scale = ends, z**2 / np.where(self.known, self.total, np.nan)
+        inside, outside = np.stack([value, value]), np.stack([np.zeros_like(value), np.ones_like(value)])
+        scale = z**2 / np.where(self.known, self.total, np.nan)
         for _ in range(HALVINGS):
             middle = (inside + outside) / 2
             fits = (middle - value) ** 2 <= scale * self.spread(middle)
             inside, outside = np.where(fits, middle, inside), np.where(fits, outside, middle)
-        low, high = np.where(self.known, outside, ends)
-        return low, high
+        low, high = outside
+        low = np.minimum(low, self._of_few(self.hits, self.hit_weight, z))
+        high = np.maximum(high, 1 - self._of_few(self.total - self.hits, self.miss_weight, z))
+        return np.where(self.known, low, 0), np.where(self.known, high, 1)
+
+    def _of_few(self, weight: Values, each: Values, z: float) -> Values:
+        """With up to three rows of a kind, Wilson's bound on their share is too high, and Poisson's is used (Brown,
+        Cai and DasGupta 2001)."""
+        few = (weight > 0) & (weight < FEW * each)
+        return np.where(few, gammaincinv(weight / each, ndtr(-z)) * each / np.where(few, self.total, 1), 1)
 
     def interval(self) -> Interval:
         low, high = self.bounds()

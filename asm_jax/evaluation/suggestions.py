@@ -21,7 +21,8 @@ COMMON = 0.15
 MARGIN = 0.9
 """No group is planned more than this of the variance that uniform draws would give it."""
 EVENED = 0.5
-"""How much of the variance between kinds of row is counted on to vanish, because the draw is spread over them."""
+"""A draw that is spread over kinds of row has no variance between them. So much of that gain is spent on other
+groups; but none of a missing group's, since an interval cannot show it."""
 ROUNDS = 60
 SURE = 0.8
 FEWEST_CANDIDATES, CANDIDATES_A_ROW = 10_000, 50
@@ -67,7 +68,7 @@ def design(
     shares = probabilities.mean(0)
     accuracy = (count * (probabilities * right).mean(0) + ADDED_ROWS) / (count * shares + 2 * ADDED_ROWS)
     squares = (probabilities * (right - accuracy[None]) ** 2)[:, shares > 0]
-    terms = squares * (1 - EVENED * probabilities[:, shares > 0]) / squares.sum(0, keepdims=True)
+    terms = squares * (1 - EVENED * (probabilities * ~missing[None])[:, shares > 0]) / squares.sum(0, keepdims=True)
     wanted = (np.clip(shares / COMMON, 1 / 3, 1) * np.where(missing, 0.5, 1))[shares > 0]
     prices, first = shares[shares > 0], wanted == wanted.min()
     for _ in range(ROUNDS):
