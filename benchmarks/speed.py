@@ -1,7 +1,8 @@
 """Time the interfaces that users call, each in a new process with nothing compiled.
 
-python -m benchmarks.speed [digits adult acs cmnist celeba table predict estimator methods faces groups
-                            text photographs options]
+python -m benchmarks.speed            the fits and commands that have targets, as ratios to boosted trees
+python -m benchmarks.speed WORK ...   of: digits adult acs cmnist celeba table predict estimator methods faces groups
+                                      text photographs options
 """
 
 import itertools
@@ -14,7 +15,7 @@ from unittest import mock
 
 from asm_jax.balancing import SCHEMES
 from asm_jax.methods import METHODS
-from benchmarks import synthetic
+from benchmarks import synthetic, targets
 from benchmarks.machine import Cost, apart, command, matrix_rate
 
 Work = Callable[[Path], Iterator[tuple[str, Cost]]]
@@ -101,7 +102,7 @@ def photographs(folder: Path) -> Iterator[tuple[str, Cost]]:
 def methods(folder: Path) -> Iterator[tuple[str, Cost]]:
     """All that need no hidden labels."""
     choices = [f"balancing={name}" for name in SCHEMES if name not in ("likelihood", "oracle")]
-    choices += [f"method={name}" for name, method in METHODS.items() if name != "asm" and not method.always_oracle]
+    choices += [f"method={name}" for name, method in METHODS.items() if name != "asm" and method.balancing != "oracle"]
     for rows in SIZES:
         apart(synthetic.write_sets, folder, rows)
         for choice in choices:
@@ -138,13 +139,23 @@ WORK: dict[str, Work] = {
 }
 
 
+def main_targets() -> None:
+    def first(work: Work) -> Callable[[Path], float]:
+        return lambda folder: next(work(folder))[1].seconds
+
+    commands = {"`train --config=digits`": WORK["digits"], f"`train --config=table`, {USUAL_ROWS:,} rows": tables}
+    targets.report({name: first(work) for name, work in commands.items()}, first(WORK["cmnist"]))
+
+
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(WORK):
         sys.exit(f"Unknown: {', '.join(unknown)}\n{__doc__}")
+    if not names:
+        return main_targets()
     rate, device = apart(matrix_rate)
     print(f"Matrix products run at {rate:.0f} GFLOP/s on {device}.\n")
     print("| work | seconds | in TFLOP of matrix products | peak GB | without mapped files |\n" + "| --- " * 5 + "|")
-    for name in names or WORK:
+    for name in names:
         with tempfile.TemporaryDirectory() as folder:
             for work, (seconds, peak, own) in WORK[name](Path(folder)):
                 print(f"| {work} | {seconds:.1f} | {seconds * rate / 1000:.1f} | {peak:.2f} | {own:.2f} |", flush=True)
