@@ -183,7 +183,7 @@ def test_every_setting_is_documented():
 
 def test_every_scheme_and_baseline_takes_as_many_steps_in_all():
     changes = {}, {"balancing": "ranking"}, {"method": "erm"}, {"method": "self_training"}
-    assert [configured("cmnist", change).steps for change in changes] == [600, 600, 600, 300]
+    assert [configured("cmnist", change).steps for change in changes] == [500, 500, 500, 250]
     assert configured("cmnist", {"method": "self_training", "steps": 7}).steps == 7
     changes = {"balancing": "oracle"}, {"method": "george"}, {"method": "erm"}
     assert [configured("cmnist:paper", change).steps for change in changes] == [8000, 8000, 8000 + 4000 + 2000]
