@@ -79,4 +79,5 @@ def replicate(tree: Any) -> Any:
 
 def to_host(tree: Any) -> Any:
     """A copy of the first replica, safe from the next step's reuse of the buffers."""
-    return jax.tree.map(lambda leaf: np.array(leaf.addressable_data(0)).reshape(leaf.shape[1:]), tree)
+    copies = jax.device_get(jax.tree.map(lambda leaf: leaf.addressable_data(0), tree))  # all start at once
+    return jax.tree.map(lambda leaf, copy: np.array(copy).reshape(leaf.shape[1:]), tree, copies)
