@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from jaxtyping import Int
 
 from asm_jax import inputs
 from asm_jax.data.batches import generator
@@ -46,12 +45,13 @@ def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int
     _refuse_answered(output, [naming.label])
     if page:
         pages.refuse_overwriting(page, CONTACT_SHEET, "a contact sheet")
-    pool, places, total = _thinned(file.pieces(whole=True), suggestions.candidates(count), rng)
-    recorded = coding.attributes(model.groups, pool, naming.attributes)
+    pool, thinned = _thinned(file.pieces(whole=True), suggestions.candidates(count), rng)
+    has_attribute = all(name in pool for name in naming.attributes)
+    recorded = coding.attributes(model.groups, pool, naming.attributes) if has_attribute else None
     rows, notices = file.stored(pool), file.notices()
-    drawn = suggestions.suggest(model, rows, count, rng, recorded, places)
+    drawn = suggestions.suggest(model, rows, count, rng, recorded, thinned)
     chosen = pool.take(drawn.positions)
-    columns = _columns(chosen, file.identities(chosen), naming, drawn.weights * total / len(pool))
+    columns = _columns(chosen, file.identities(chosen), naming, drawn.weights)
     _refuse_answered(output, [name for name in (naming.label, *naming.attributes) if name not in pool], columns)
     if page and isinstance(file, inputs.ImageFiles):
         replace_file(page, _contact_sheet(model, file, chosen["path"].to_pylist(), output).encode(errors="replace"))
@@ -66,10 +66,8 @@ def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int
     return Written(len(chosen), page, notices)
 
 
-def _thinned(
-    pieces: Iterable[Table], most: int, rng: np.random.Generator
-) -> tuple[Table, Int[np.ndarray, " kept"], int]:
-    """A uniform sample in one pass: the rows with the lowest random keys, their positions, and the count of all."""
+def _thinned(pieces: Iterable[Table], most: int, rng: np.random.Generator) -> tuple[Table, suggestions.Thinned]:
+    """A uniform sample in one pass: the rows with the lowest random keys."""
     kept: list[Table] = []
     keys, places, total = np.zeros(0), np.zeros(0, int), 0
     for piece in pieces:
@@ -81,7 +79,7 @@ def _thinned(
         keys, places, total = keys[lowest], np.append(places[old], total + new), total + len(filled)
     if not total:
         raise UserError(f"{kept[0].origin} is empty: it has a header and no rows.")
-    return kept[0], places, total
+    return kept[0], suggestions.Thinned(places, total)
 
 
 def _columns(rows: Table, identities: dict[str, pa.Array], naming: Naming, weights: np.ndarray) -> dict[str, pa.Array]:

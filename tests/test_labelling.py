@@ -113,6 +113,16 @@ def test_nothing_but_an_untouched_sheet_or_an_evaluation_is_overwritten(capsys):
     assert "--label" in refused(capsys, evaluated, "pool.csv")
 
 
+def test_the_estimator_suggests_from_a_thinned_pool(model, monkeypatch):
+    monkeypatch.setattr(suggestions, "FEWEST_CANDIDATES", 1000)
+    monkeypatch.setattr(suggestions, "CANDIDATES_A_ROW", 1)
+    rows, weights = model.suggest(POOL[INPUTS], 300, attribute=POOL.sex, random_state=1)
+    assert len(set(rows)) == 300 and not ANSWERED[rows].any() and rows.max() > 1500
+    missing = ((POOL.sex == "female") & (POOL.income == "high")).to_numpy()
+    assert weights @ missing[rows] == pytest.approx(missing[~ANSWERED].sum(), rel=0.15)
+    assert missing[rows].mean() > missing.mean()
+
+
 def test_rows_that_trained_the_model_are_not_scored(model):
     for rows in (LABELLED, POOL[ANSWERED]):
         with pytest.raises(UserError, match="Every labelled row of X has trained this model"):

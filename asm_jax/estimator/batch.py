@@ -12,6 +12,7 @@ from asm_jax.data.files import pictures
 from asm_jax.data.files.table import Conventions, Table
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.own import arrays, sparse
+from asm_jax.errors import UserError
 from asm_jax.models.trained import TrainedModel
 
 
@@ -34,8 +35,9 @@ class Batch:
         settings: Mapping[str, Any],
         accepted: Sequence[str],
         weights: inputs.Weights = None,
+        remembers: bool = False,
     ) -> Self:
-        intake, encoding, table = inputs.Intake(model, "X"), model.network.encoding, None
+        intake, encoding, table = inputs.Intake(model, "X", remembers), model.network.encoding, None
         if isinstance(encoding, ImageEncoding):
             images = arrays.as_images(rows, "X")
             pictures.refuse_other_range(encoding, pictures.array_peaks(images, encoding), "X")
@@ -49,4 +51,6 @@ class Batch:
 
 def attributes(model: TrainedModel, values: Any, rows: int) -> Int[np.ndarray, " rows"]:
     table = arrays.columns_of(np.full(rows, None) if values is None else values, rows, "attribute")
+    if len(table.names) != len(model.memory.naming.attributes if model.memory and values is not None else table.names):
+        raise UserError(f"attribute has {len(table.names)} columns, which is not as many as in fit.")
     return assessment.attributes_of(model.groups, table, table.names)

@@ -218,10 +218,14 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         ``attribute`` is any that is recorded for ``X``. Rows that have trained the model are not drawn.
         """
         arrays.require_same_order(X, "X", attribute=attribute)
-        encoded, rng = self._read(X).encoded, generator(arguments.seed_of(random_state), "suggest")
-        return suggestions.suggest(
-            self.model_, encoded, rows, rng, batch.attributes(self.model_, attribute, len(encoded))
-        )
+        check_is_fitted(self)
+        model, rng = self.model_, generator(arguments.seed_of(random_state), "suggest")
+        pool = batch.checked(X, "X", model.sparse_axes)
+        recorded, thinned = batch.attributes(model, attribute, len(pool)), suggestions.Thinned.of(len(pool), rows, rng)
+        kept = pool.take(thinned.positions) if isinstance(pool, Table) else pool[thinned.positions]
+        encoded = Batch.read(model, kept, self.settings or {}, self.accept, remembers=True).encoded
+        drawn = suggestions.suggest(model, encoded, rows, rng, recorded[thinned.positions], thinned)
+        return drawn._replace(positions=thinned.positions[drawn.positions])
 
     def evaluate(self, X: Any, y: Any, attribute: Any = None, sample_weight: Any = None) -> dict[str, Any]:
         """The figures of ``test`` in ``metrics.json``. Rows without a class, or that trained it, are left out."""

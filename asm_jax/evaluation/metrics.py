@@ -144,16 +144,16 @@ def auc(
     weights, present = np.ones(len(classes)) if weights is None else weights, np.unique(classes)
     if len(present) < 2:
         return NO_FIGURE
-    areas, influences, sizes = [], [], []
+    areas, sizes, influences = [], [], np.zeros(len(classes))
     for label in present[1:] if probabilities.shape[1] == 2 else present:
         inside, (_, ranks) = classes == label, np.unique(probabilities[:, label], return_inverse=True)
         own, rest = (weights * side / (weights @ side) for side in (inside, ~inside))
         own_below, rest_below = ((np.cumsum(at := np.bincount(ranks, one)) - at / 2)[ranks] for one in (own, rest))
         areas.append(area := float(own @ rest_below))
-        influences.append(own * (rest_below - area) + rest * (1 - own_below - area))
+        influences += own * (rest_below - area) + rest * (1 - own_below - area)
         first, second = 1 / (own @ own), 1 / (rest @ rest)
         sizes.append(first * second / (1 + ((first + second) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))))
-    value, variance = float(np.clip(np.mean(areas), 0, 1)), float(np.square(np.mean(influences, 0)).sum())
+    value, variance = float(np.clip(np.mean(areas), 0, 1)), float(np.square(influences / len(areas)).sum())
     rows = len(sizes) ** 2 / np.reciprocal(sizes).sum()
     if value * (1 - value) < variance * rows and variance > 1e-12:
         rows = value * (1 - value) / variance

@@ -109,9 +109,20 @@ def planned(
 
 def candidates(count: int) -> int:
     """A larger pool is first thinned at random to so many rows, which loses next to nothing."""
-    if count < 1:
-        raise UserError(f"The number of rows to suggest is {count}, but must be at least 1.")
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise UserError(f"The number of rows to suggest is {count!r}, but must be a whole number, at least 1.")
     return max(FEWEST_CANDIDATES, CANDIDATES_A_ROW * count)
+
+
+class Thinned(NamedTuple):
+    """A uniform sample of a pool."""
+
+    positions: Int[np.ndarray, " kept"]
+    total: int
+
+    @classmethod
+    def of(cls, total: int, count: int, rng: np.random.Generator) -> "Thinned":
+        return cls(np.sort(rng.permutation(total)[: candidates(count)]), total)
 
 
 def suggest(
@@ -120,21 +131,18 @@ def suggest(
     count: int,
     rng: np.random.Generator,
     attributes: Int[np.ndarray, " rows"] | None = None,
-    places: Int[np.ndarray, " rows"] | None = None,
+    thinned: Thinned | None = None,
 ) -> Suggested:
-    """Draw from encoded rows, but for those that trained the model; all of them, if they are fewer than ``count``.
+    """Positions in the encoded ``rows``: ``count`` of those that did not train the model, or all if they are fewer.
 
-    ``attributes`` are any that are recorded. ``places`` are the rows' positions in their file, if it has others too.
+    ``attributes`` are any that are recorded. ``thinned`` says which the rows are, if only some of a pool were encoded.
     """
     pool = rows if isinstance(rows, Rows) else Rows.of(rows)
-    kept = np.sort(rng.permutation(len(pool))[: candidates(count)])
-    thinning = len(pool) / len(kept)
+    places, total = thinned or Thinned.of(len(pool), count, rng)
+    kept = np.arange(len(pool)) if thinned else places
     if model.memory and (trained := model.memory.trained_rows):
-        prints = fingerprints.of_rows(model.network.encoding, pool.subset(kept))
-        kept = kept[~trained.among(prints, kept if places is None else places[kept])]
+        kept = kept[~trained.among(fingerprints.of_rows(model.network.encoding, pool.subset(kept)), places)]
     if not len(kept):
-        raise UserError(
-            "Every one of these rows has trained the model. Give unlabelled rows, such as the deployment set."
-        )
+        raise UserError("All these rows have trained the model. Give unlabelled ones, such as the deployment set.")
     drawn = planned(model, pool.subset(kept), count, None if attributes is None else attributes[kept]).draw(rng)
-    return Suggested(kept[drawn.positions], drawn.weights * thinning)
+    return Suggested(kept[drawn.positions], drawn.weights * total / len(places))
