@@ -127,15 +127,24 @@ def _are_padded_codes(texts: pa.ChunkedArray) -> bool:
     return bool(fixed or (padded.mean() > 0.05 and rival_codes(common)))
 
 
+def _may_be_codes(texts: pa.ChunkedArray) -> bool:
+    """Not if most cells are words or fractions, which a sample shows."""
+    sample = texts.take(np.arange(0, len(texts), len(texts) // GLANCE + 1))
+    return 2 * (pc.sum(pc.match_substring_regex(sample, r"^(-?\d+\.\d*[1-9]|[A-Za-z ]{5,})$")).as_py() or 0) <= len(
+        sample
+    )
+
+
 def recognises(columns: Sequence[pa.Array]) -> bool:
     """Whether a column, as each set has it, is meant as numbers. A mistake among many is for `read` to report."""
     if not all(is_typed(column) or is_text(column) for column in columns):
         return False
     texts = pa.chunked_array(filter(is_text, columns), pa.string())
-    if pc.any(pc.match_substring_regex(texts, PADDED)).as_py() and _are_padded_codes(texts):
+    if _may_be_codes(texts) and pc.any(pc.match_substring_regex(texts, PADDED)).as_py() and _are_padded_codes(texts):
         return False
     with contextlib.suppress(pa.ArrowInvalid):
-        texts.cast(pa.float64())
+        for some in (texts[:GLANCE], texts):  # a cast that fails is slow
+            some.cast(pa.float64())
         return True
     cells = numerals.filled(texts.unique()).drop_null()
     found = numerals.split(cells)

@@ -42,7 +42,10 @@ def filled(text: pa.Array) -> pa.Array:
 def split(text: pa.Array) -> Numerals:
     cells = filled(text)
     digits, units = cells, None
-    if pc.any(pc.invert(pc.match_substring_regex(cells, r"^[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?$"))).as_py():
+    dressed = pc.any(pc.invert(pc.match_substring_regex(cells, r"^[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?$"))).as_py()
+    if dressed and not pc.any(pc.match_substring_regex(cells, r"[\d\p{Sc}]|inf|true|false")).as_py():
+        return Numerals(pa.nulls(len(cells), pa.string()), None, cells.is_valid())  # plain words
+    if dressed:
         encoded = cells.dictionary_encode()
         digits, units = (part.take(encoded.indices) for part in _undress(encoded.dictionary))
     digits = pc.if_else(pc.or_(*(valid(digits, mark) for mark in VALID)), digits, None)
