@@ -32,20 +32,30 @@ def attributes_of(groups: Groups, table: Table, names: Sequence[str]) -> Int[np.
 
 
 def scores(
-    model: TrainedModel, outputs: Outputs, prints: UInt32[np.ndarray, " rows"], origin: str, notices: list[str]
+    model: TrainedModel,
+    outputs: Outputs,
+    prints: UInt32[np.ndarray, " rows"],
+    positions: Int[np.ndarray, " rows"],
+    origin: str,
+    notices: list[str],
 ) -> dict[str, Any]:
-    """Of the rows that have a class and a weight, and did not train the model."""
+    """Of the rows that have a class and a weight, and did not train the model. ``positions`` are in the pool."""
     used = (outputs.classes != UNKNOWN) & (outputs.weights is None or outputs.weights > 0)
     if not used.any():
         raise UserError(f"No row of {origin} has a class, so there is nothing to score. Fill some in, and save it.")
     if model.memory and model.memory.trained_rows:
-        trained = model.memory.trained_rows.among(prints[used])
+        trained = model.memory.trained_rows.among(prints[used], positions[used])
         if trained.all():
             raise UserError(
                 f"Every labelled row of {origin} has trained this model, so its accuracy there would say nothing. "
                 "Score the model from before these labels, or label new rows from suggest."
             )
         notices += [scoring.left_out(trained, origin)] if trained.any() else []
+        if not trained.any() and np.isin(prints[used], model.memory.trained_rows.prints).all():
+            notices.append(
+                f"The inputs take so few values that the rows of {origin} cannot be told from those that trained the "
+                "model. The figures hold only if they are others."
+            )
         used[used] = ~trained
     else:
         notices.append("This model has no record of the rows that trained it. The figures hold only if these did not.")
@@ -65,8 +75,8 @@ def of_source(
 ) -> dict[str, Any]:
     """What the JSON file holds. The input is streamed, and only its labelled rows are encoded."""
     function, groups, file = model.probability_function(rates), model.groups, inputs.opened(model, source)
-    parts, prints, blank = [], [], 0
-    for table in file.labelled(naming, [weight or sheets.WEIGHT]):
+    parts, prints, positions, blank = [], [], [], 0
+    for table in file.labelled(naming, [weight or sheets.WEIGHT, sheets.ROW]):
         if naming.label not in table:
             raise UserError(
                 f"{table.origin} has no column {naming.label!r}. Name the column of classes with --label. "
@@ -81,6 +91,7 @@ def of_source(
             predictions = scoring.decisions(probabilities, threshold)
             parts.append(Outputs(predictions, probabilities, classes[filled], attributes, weights))
             prints.append(fingerprints.of_rows(model.network.encoding, encoded))
+            positions.append(sheets.row_numbers(table) - 1)
     if not parts:
         raise UserError(f"No row of {source.path} has a class in {naming.label!r}. Fill some in, and save it.")
     outputs = Outputs.joined(parts)
@@ -92,7 +103,7 @@ def of_source(
         "rates": rates,
         "threshold": threshold,
         "notices": notices,
-        "test": scores(model, outputs, np.concatenate(prints), str(source.path), notices),
+        "test": scores(model, outputs, np.concatenate(prints), np.concatenate(positions), str(source.path), notices),
     }
 
 

@@ -18,7 +18,7 @@ from asm_jax.data.files.table import Table, joined
 from asm_jax.data.kinds import numerals
 from asm_jax.data.names import name_key
 from asm_jax.data.own import coding, sheets
-from asm_jax.data.sets import Naming
+from asm_jax.data.sets import UNKNOWN, Naming
 from asm_jax.errors import UserError
 from asm_jax.evaluation import pages, suggestions
 from asm_jax.models.trained import TrainedModel
@@ -36,6 +36,8 @@ class Written(NamedTuple):
 def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int, output: Path, seed: int) -> Written:
     if output.suffix.lower() != ".csv" or output.is_dir():
         raise UserError(f"The sheet is a CSV file, so its name must end in .csv; {output} is not one.")
+    if output.exists() and source.path.exists() and output.samefile(source.path):
+        raise UserError(f"The sheet would overwrite the input, {source.path}.")
     file, rng = inputs.opened(model, source, remembers=True), generator(seed, "suggest")
     if clash := {*map(name_key, file.needed)} & {*map(name_key, [naming.label, *naming.attributes])}:
         raise UserError(
@@ -52,7 +54,8 @@ def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int
     drawn = suggestions.suggest(model, rows, count, rng, recorded, thinned)
     chosen = pool.take(drawn.positions)
     columns = _columns(chosen, file.identities(chosen), naming, drawn.weights)
-    _refuse_answered(output, [name for name in (naming.label, *naming.attributes) if name not in pool], columns)
+    prefilled = recorded is not None and (recorded != UNKNOWN).all()
+    _refuse_answered(output, [naming.label, *(() if prefilled else naming.attributes)], columns)
     if page and isinstance(file, inputs.ImageFiles):
         replace_file(page, _contact_sheet(model, file, chosen["path"].to_pylist(), output).encode(errors="replace"))
     replace_file(output, _as_csv(columns, chosen.delimiter))

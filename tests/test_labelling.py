@@ -71,7 +71,9 @@ def test_the_sheet_shows_the_rows_and_no_guess_and_its_answers_are_weighted(mode
 
     sheet = filled(sheet)
     sheet.loc[280:, "income"] = None
-    sheet.sort_values("town").to_excel("back.xlsx", index=False)
+    sheet.sort_values("town").rename(columns=lambda name: name.replace("_", " ").title()).to_excel(
+        "back.xlsx", index=False
+    )
     found, sheet = evaluated("back.xlsx"), sheet[:280]
     right, weights = model.predict(sheet) == sheet.income, sheet.suggestion_weight
     assert found["weighted"] and "20 rows of back.xlsx have no class" in found["notices"][0]
@@ -110,6 +112,8 @@ def test_nothing_but_an_untouched_sheet_or_an_evaluation_is_overwritten(capsys):
     assert "would overwrite model/model.json" in refused(capsys, evaluated, "to_label.csv", "--output=model/model")
     sheet.to_csv("blank.csv", index=False)
     assert "No row of blank.csv has a class" in refused(capsys, evaluated, "blank.csv")
+    filled(sheet).drop(columns="suggestion_weight").to_csv("cut.csv", index=False)
+    assert "lost its column suggestion_weight" in refused(capsys, evaluated, "cut.csv")
     assert "--label" in refused(capsys, evaluated, "pool.csv")
 
 

@@ -142,5 +142,5 @@ def test_rows_that_equal_trained_ones_by_chance_are_scored():
     rng = np.random.default_rng(0)
     trained, fresh = rng.integers(1000, size=(2, 1500), dtype=np.uint32)
     known = TrainedRows(np.sort(trained), np.zeros(0, np.uint32))
-    assert np.isin(fresh, trained).mean() > 0.7 and not known.among(fresh).any()
-    assert known.among(trained[:100]).all()
+    assert np.isin(fresh, trained).mean() > 0.7 and not known.among(fresh, np.arange(1500)).any()
+    assert known.among(trained[:100], np.arange(100)).all()

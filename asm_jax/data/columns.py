@@ -119,7 +119,7 @@ def _infer(tables: Sequence[Table], name: str, stated: Stated) -> tuple[str, Seq
             raise LeftOut("like an ID")
         # Like a year: of one size in both sets, and so in one unit, but with no value in common.
         if (
-            identifiers.distance(*sets) == 1
+            identifiers.are_disjoint(*sets)
             and abs(np.nanmedian(sets[0]) - np.nanmedian(sets[1])) < abs(column.centre) / 10
         ):
             raise LeftOut("the sets cover different ranges")

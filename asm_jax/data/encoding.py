@@ -3,6 +3,7 @@
 Other code never asks which kind it has. Each gives:
 
     shape, dtype     of a stored row
+    form             all that a network's programs depend on: no names, means or spreads
     settings         the keys that other kinds do not read
     features         rows as an encoder of the user's own sees them
     augment          random changes that keep class and attribute, from `noise_size` uniform numbers a row

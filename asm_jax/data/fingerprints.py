@@ -46,7 +46,8 @@ def _of_table(encoding: TableEncoding, x: Float[np.ndarray, "rows inputs"]) -> I
 
 def _of_images(encoding: ImageEncoding, x: UInt8[np.ndarray, "rows size size 3"]) -> Int[np.ndarray, "rows values"]:
     step = max(encoding.size // math.isqrt(PIXELS), 1)
-    return x[:, ::step, ::step].reshape(len(x), -1)
+    pixels = x[:, ::step, ::step].reshape(len(x), -1)
+    return np.pad(pixels, ((0, 0), (0, -pixels.shape[1] % 4))).view("<u4")  # four at a time
 
 
 KINDS: dict[str, Callable[[Any, Any], np.ndarray]] = {TableEncoding.kind: _of_table, ImageEncoding.kind: _of_images}
@@ -80,12 +81,12 @@ class TrainedRows:
         return cls(np.sort(prints), np.sort(_hashed(np.column_stack([answered, positions]))))
 
     def among(
-        self, prints: UInt32[np.ndarray, " rows"], positions: Int[np.ndarray, " rows"] | None = None
+        self, prints: UInt32[np.ndarray, " rows"], positions: Int[np.ndarray, " rows"]
     ) -> Bool[np.ndarray, " rows"]:
         """With few and coarse columns, new rows equal trained ones by chance, as often as those equal each other.
 
         Leaving those out would leave out the commonest rows. So unless that is rare, matches count only if there are
-        too many of them. ``positions`` are the rows' in their file.
+        too many of them; or if they are answered rows, at the same ``positions`` in their file.
         """
         matches = np.isin(prints, self.prints)
         chance = 1 - (np.unique(self.prints, return_counts=True)[1] == 1).sum() / len(self.prints)
@@ -93,6 +94,4 @@ class TrainedRows:
         allowed, share = 1 - (1 - chance) ** 1.5, matches.sum() / max(len(prints), 1)
         if chance < SELDOM or (share > allowed and surprise(share, len(prints), allowed, len(self.prints)) > SURE):
             return matches
-        if positions is None:
-            return np.zeros_like(matches)
         return np.isin(_hashed(np.column_stack([prints, positions])), self.answered)

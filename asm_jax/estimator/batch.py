@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Int
 
 from asm_jax import assessment, inputs
@@ -54,3 +55,9 @@ def attributes(model: TrainedModel, values: Any, rows: int) -> Int[np.ndarray, "
     if len(table.names) != len(model.memory.naming.attributes if model.memory and values is not None else table.names):
         raise UserError(f"attribute has {len(table.names)} columns, which is not as many as in fit.")
     return assessment.attributes_of(model.groups, table, table.names)
+
+
+def positions(X: Any, rows: int) -> Int[np.ndarray, " rows"]:
+    """Where rows may have stood in a pool: pandas keeps that in the index of ``pool.iloc[rows]``."""
+    index = getattr(X, "index", None)
+    return index.to_numpy() if isinstance(index, pd.Index) and index.dtype == np.int64 else np.arange(rows)

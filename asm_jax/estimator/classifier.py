@@ -241,9 +241,8 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
             batch.attributes(model, attribute, len(classes)),
             weights,
         )
-        found = assessment.scores(
-            model, outputs, fingerprints.of_rows(model.network.encoding, rows.encoded), "X", notices
-        )
+        prints = fingerprints.of_rows(model.network.encoding, rows.encoded)
+        found = assessment.scores(model, outputs, prints, batch.positions(X, len(prints)), "X", notices)
         for notice in notices:
             warnings.warn(notice, stacklevel=2)
         return found

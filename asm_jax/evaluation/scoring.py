@@ -106,7 +106,8 @@ def without_trained_rows(dataset: Dataset, oracle: bool = False) -> Dataset:
     if not (test := dataset.test):
         return dataset
     problem = dataset.problem
-    trained = fingerprints.TrainedRows.of(problem, oracle).among(fingerprints.of_rows(problem.encoding, test.rows))
+    prints = fingerprints.of_rows(problem.encoding, test.rows)
+    trained = fingerprints.TrainedRows.of(problem, oracle).among(prints, test.rows.index)
     if not trained.any():
         return dataset
     notices = *dataset.notices, left_out(trained, "the test set")

@@ -41,6 +41,12 @@ def distance(first: Values, second: Values) -> float:
     return float(np.abs(shares[0] - shares[1]).max())
 
 
+def are_disjoint(first: Values, second: Values) -> bool:
+    """Whether their `distance` is 1, without sorting them."""
+    first, second = _filled(first), _filled(second)
+    return bool(len(first) and len(second) and (first.max() < second.min() or second.max() < first.min()))
+
+
 def is_code(name: str, labelled: Values) -> bool:
     """Whether numbers stand for categories, as in ``store_id`` or ``zip``."""
     return bool(_words(name)[-1] == "id" or POSTCODE.fullmatch(" ".join(_words(name)))) and _whole(labelled)

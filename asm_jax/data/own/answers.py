@@ -13,7 +13,6 @@ from jaxtyping import Bool, Float, Int
 from ml_collections import ConfigDict
 
 from asm_jax.data.files.table import Conventions, Table
-from asm_jax.data.kinds import numbers
 from asm_jax.data.kinds.categories import UNSEEN
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.names import listed, some, value_key
@@ -144,7 +143,7 @@ def _by_id(table: Table, deployment: Table, name: str) -> Int[np.ndarray, " rows
 def _by_number(table: Table, deployment: Table) -> Int[np.ndarray, " rows"]:
     if sheets.ROW not in table:
         return np.full(len(table), ABSENT)
-    wanted, present = numbers.read(table, sheets.ROW).values, deployment.row_numbers
+    wanted, present = sheets.row_numbers(table), deployment.row_numbers
     positions = np.minimum(np.searchsorted(present, wanted), len(present) - 1)
     return np.where(present[positions] == wanted, positions, ABSENT)
 

@@ -152,7 +152,7 @@ def assemble(
         value = test.labels.values[test.labels.positions[foreign.argmax()]]
         raise UserError(f"{test.origin} has the class {value!r}, which {labelled.origin} lacks.")
     note((testing.classes == UNKNOWN).sum(), test, "have a blank label, and are not scored")
-    testing = testing.subset(testing.classes != UNKNOWN)
+    testing = testing.subset((testing.classes != UNKNOWN) & (test.weights is None or test.weights > 0))
     what = (
         "have a blank or undeclared attribute (see data.unlabelled_attributes), and count in the overall accuracy only"
     )
