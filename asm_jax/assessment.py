@@ -27,8 +27,8 @@ MARKS = {".json": '"evaluated":', ".html": 'id="evaluation"'}
 
 
 def attributes_of(groups: Groups, table: Table, names: Sequence[str]) -> Int[np.ndarray, " rows"]:
-    """A model that was fitted without an attribute has one value, which every row has."""
-    return coding.attributes(groups, table, names) if len(groups.attributes) > 1 else np.zeros(len(table), int)
+    """A model that was fitted without an attribute has the one value 0, which every row has."""
+    return coding.attributes(groups, table, names) if groups.attributes != ("0",) else np.zeros(len(table), int)
 
 
 def scores(

@@ -47,7 +47,7 @@ def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int
     _refuse_answered(output, [naming.label])
     if page:
         pages.refuse_overwriting(page, CONTACT_SHEET, "a contact sheet")
-    pool, thinned = _thinned(file.pieces(whole=True), suggestions.candidates(count), rng)
+    pool, thinned = _thinned(file.pieces(whole=True), suggestions.candidates(model, count), rng)
     has_attribute = all(name in pool for name in naming.attributes)
     recorded = coding.attributes(model.groups, pool, naming.attributes) if has_attribute else None
     rows, notices = file.stored(pool), file.notices()

@@ -114,7 +114,7 @@ def test_images_are_found_by_their_paths():
     write_images(24)
     names = sorted(path.name for path in Path("deployment").iterdir())
     other = next(Path("labelled").rglob("*.png"))
-    paths = [Path("deployment", names[2]).resolve(), f"C:\\moved\\{names[5]}", other]
+    paths = [Path("deployment", names[2]).resolve(), f"C:\\moved\\deployment\\{names[5]}", other]
     pd.DataFrame({"path": paths, "label": ["tall", "flat", "flat"]}).to_csv("sheet.csv", index=False)
     settings = {"data.labelled": "labelled", "data.deployment": "deployment", "data.answers": "sheet.csv"}
     deployment = experiment.load(configured("images", settings)).problem.deployment

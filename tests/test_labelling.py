@@ -90,8 +90,7 @@ def test_the_sheet_shows_the_rows_and_no_guess_and_its_answers_are_weighted(mode
 @pytest.mark.usefixtures("_saved")
 def test_a_big_file_is_thinned_as_it_streams(monkeypatch):
     monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 4000)
-    monkeypatch.setattr(suggestions, "FEWEST_CANDIDATES", 500)
-    monkeypatch.setattr(suggestions, "CANDIDATES_A_ROW", 1)
+    monkeypatch.setattr(suggestions, "CANDIDATES_A_ROW", 4)
     POOL.drop(columns="income").to_csv("pool.csv", index=False, sep=";", decimal=",")
     sheet = drawn("--rows=200", sep=";", decimal=",")
     np.testing.assert_array_equal(sheet[[*INPUTS, "sex"]], POOL[[*INPUTS, "sex"]].iloc[sheet.row_under_header - 1])
@@ -118,8 +117,7 @@ def test_nothing_but_an_untouched_sheet_or_an_evaluation_is_overwritten(capsys):
 
 
 def test_the_estimator_suggests_from_a_thinned_pool(model, monkeypatch):
-    monkeypatch.setattr(suggestions, "FEWEST_CANDIDATES", 1000)
-    monkeypatch.setattr(suggestions, "CANDIDATES_A_ROW", 1)
+    monkeypatch.setattr(suggestions, "CANDIDATES_A_ROW", 4)
     rows, weights = model.suggest(POOL[INPUTS], 300, attribute=POOL.sex, random_state=1)
     assert len(set(rows)) == 300 and not ANSWERED[rows].any() and rows.max() > 1500
     missing = ((POOL.sex == "female") & (POOL.income == "high")).to_numpy()

@@ -63,7 +63,7 @@ def config_of(estimator: Any, inputs: arrays.Inputs, overrides: dict[str, Any], 
         if side or not knows_groups:
             raise UserError(
                 "final_estimator needs a table or texts, and the default method and balancing. "
-                "For images, train on deployment_groups_ yourestimator."
+                "For images, train on deployment_groups_ yourself."
             )
     return config
 

@@ -52,8 +52,8 @@ class Batch:
 
 def attributes(model: TrainedModel, values: Any, rows: int) -> Int[np.ndarray, " rows"]:
     table = arrays.columns_of(np.full(rows, None) if values is None else values, rows, "attribute")
-    if len(table.names) != len(model.memory.naming.attributes if model.memory and values is not None else table.names):
-        raise UserError(f"attribute has {len(table.names)} columns, which is not as many as in fit.")
+    if values is not None and model.memory and len(table.names) != (fitted := len(model.memory.naming.attributes)):
+        raise UserError(f"attribute has {len(table.names)} columns, but had {fitted} in fit.")
     return assessment.attributes_of(model.groups, table, table.names)
 
 

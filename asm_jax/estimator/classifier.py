@@ -221,7 +221,8 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         check_is_fitted(self)
         model, rng = self.model_, generator(arguments.seed_of(random_state), "suggest")
         pool = batch.checked(X, "X", model.sparse_axes)
-        recorded, thinned = batch.attributes(model, attribute, len(pool)), suggestions.Thinned.of(len(pool), rows, rng)
+        recorded = batch.attributes(model, attribute, len(pool))
+        thinned = suggestions.Thinned.of(len(pool), suggestions.candidates(model, rows), rng)
         kept = pool.take(thinned.positions) if isinstance(pool, Table) else pool[thinned.positions]
         encoded = Batch.read(model, kept, self.settings or {}, self.accept, remembers=True).encoded
         drawn = suggestions.suggest(model, encoded, rows, rng, recorded[thinned.positions], thinned)

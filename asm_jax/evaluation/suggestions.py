@@ -25,7 +25,8 @@ EVENED = 0.5
 groups; but none of a missing group's, since an interval cannot show it."""
 ROUNDS = 60
 SURE = 0.8
-FEWEST_CANDIDATES, CANDIDATES_A_ROW = 10_000, 50
+CANDIDATES_A_ROW, COSTLY_CANDIDATES_A_ROW, FEWEST_ROWS = 100, 30, 100
+"""Thinning a pool adds one part in so many to the variance. Pretrained encoders are slow, so they get fewer."""
 
 Probabilities = Float[np.ndarray, "rows attributes classes"]
 
@@ -107,11 +108,12 @@ def planned(
     return design(found, of_classes.argmax(1), memory.missing if memory else np.zeros(groups.shape, bool), count)
 
 
-def candidates(count: int) -> int:
-    """A larger pool is first thinned at random to so many rows, which loses next to nothing."""
+def candidates(model: TrainedModel, count: int) -> int:
+    """A larger pool is first thinned at random to so many rows."""
     if not isinstance(count, int | np.integer) or count < 1:
         raise UserError(f"The number of rows to suggest is {count!r}, but must be a whole number, at least 1.")
-    return max(FEWEST_CANDIDATES, CANDIDATES_A_ROW * count)
+    costly = model.sentences or model.network.architecture.backbone
+    return max(count, FEWEST_ROWS) * (COSTLY_CANDIDATES_A_ROW if costly else CANDIDATES_A_ROW)
 
 
 class Thinned(NamedTuple):
@@ -121,8 +123,8 @@ class Thinned(NamedTuple):
     total: int
 
     @classmethod
-    def of(cls, total: int, count: int, rng: np.random.Generator) -> "Thinned":
-        return cls(np.sort(rng.permutation(total)[: candidates(count)]), total)
+    def of(cls, total: int, most: int, rng: np.random.Generator) -> "Thinned":
+        return cls(np.sort(rng.permutation(total)[:most]), total)
 
 
 def suggest(
@@ -138,7 +140,7 @@ def suggest(
     ``attributes`` are any that are recorded. ``thinned`` says which the rows are, if only some of a pool were encoded.
     """
     pool = rows if isinstance(rows, Rows) else Rows.of(rows)
-    places, total = thinned or Thinned.of(len(pool), count, rng)
+    places, total = thinned or Thinned.of(len(pool), candidates(model, count), rng)
     kept = np.arange(len(pool)) if thinned else places
     if model.memory and (trained := model.memory.trained_rows):
         kept = kept[~trained.among(fingerprints.of_rows(model.network.encoding, pool.subset(kept)), places)]

@@ -160,6 +160,7 @@ def _with_answers(dataset: Dataset, deployment: Listing, encoding: ImageEncoding
     names = list(deployment.names)
     by_name = {name: position for position, name in enumerate(names)}
     by_file = {os.path.realpath(folder / name): position for name, position in by_name.items()}
+    by_name |= {f"{folder.resolve().name}/{name}": position for name, position in by_name.items()}
 
     def position(sheet: Listing, row: int) -> int:
         assert isinstance(sheet.store, Path) and sheet.table
@@ -167,7 +168,8 @@ def _with_answers(dataset: Dataset, deployment: Listing, encoding: ImageEncoding
         if file not in by_file and Path(file).is_file() and isinstance(deployment.store, Path):
             by_file[file] = len(names)
             names.append(file)
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        # Not the last part alone: another folder may number its images in the same way.
+        endings = ("/".join(parts[start:]) for start in range(max(len(parts) - 1, 1)))
         found = by_file.get(file, next((by_name[ending] for ending in endings if ending in by_name), None))
         if found is None:
             raise sheet.table.refuse("path", row, f"is no image of {data.deployment}, nor any other file.")
