@@ -28,8 +28,8 @@ def cores(count: int) -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
-def fits() -> tuple[float, float, float]:
-    """Seconds of the trees, of a first fit on Adult, and of another on other rows."""
+def fits() -> list[float]:
+    """Seconds of the trees, of a first fit on Adult, of another on other rows, and of one with a category fewer."""
     import jax
     from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -40,8 +40,8 @@ def fits() -> tuple[float, float, float]:
     table = adult.read_table(config.load("adult").data).drop(columns="fnlwgt")
     table = table.astype({name: "category" for name in table.select_dtypes(exclude="number")})
     trees, ours = [], []
-    for seed in range(2):
-        shuffled = table.sample(frac=1, random_state=seed)
+    for seed, rows in enumerate([table, table, table[table.occupation != "Armed-Forces"]]):
+        shuffled = rows.sample(frac=1, random_state=seed)
         deployment, rest = shuffled.iloc[: ROWS + 500 * seed], shuffled.iloc[ROWS + 500 * seed :]
         labelled = rest.query("sex == 1 or income == 0").head(ROWS - 500 * seed)
         X, y = labelled.drop(columns=["sex", "income"]), labelled.income
@@ -51,7 +51,7 @@ def fits() -> tuple[float, float, float]:
             X, y, attribute=labelled.sex, X_deployment=deployment[X.columns]
         )
         ours.append(time.perf_counter() - started)
-    return statistics.median(trees), ours[0], ours[1]
+    return [statistics.median(trees), *ours]
 
 
 def report(commands: dict[str, Callable[[Path], float]], cmnist: Callable[[Path], float]) -> None:
@@ -63,11 +63,12 @@ def report(commands: dict[str, Callable[[Path], float]], cmnist: Callable[[Path]
 
     with cores(1):
         rate, _ = apart(matrix_rate)
-        trees, first, another = apart(fits)
+        trees, first, another, narrower = apart(fits)
     rows = [
         (f"The trees, on {ROWS:,} rows of Adult", 1, trees),
         ("A first `fit` on those rows", 1, first),
         ("Another in that process, on other rows", 1, another),
+        ("Another, with a rare category fewer", 1, narrower),
         *((name, 2, timed(command, 2)) for name, command in commands.items()),
         ("`train --config=cmnist`", 1, whole := timed(cmnist, 1)),
     ]

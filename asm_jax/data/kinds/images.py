@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Shaped, UInt8
 from PIL import Image
 
 SMALL = 32
+"""Up to this size, a step is so quick that a call to the device for each would show."""
 SHEAR = 1.5
 """Shear and rotation, relative to the change of scale."""
 
