@@ -16,7 +16,8 @@ CHUNK_ROWS = (16, 2048)
 def chunks(function: Callable[..., Any], *inputs: Rows | np.ndarray) -> Iterator[Any]:
     """The function's NumPy outputs for each chunk of rows. The last chunk is padded, then cut."""
     row_values = math.prod(inputs[0][:1].shape[1:])
-    size = int(np.clip(2 ** math.floor(math.log2(CHUNK_VALUES / row_values)), *CHUNK_ROWS))
+    values = CHUNK_VALUES * (1 if jax.default_backend() == "cpu" else 16)  # what suits a cache starves an accelerator
+    size = int(np.clip(2 ** math.floor(math.log2(values / row_values)), *CHUNK_ROWS))
     for start in range(0, max(len(inputs[0]), 1), size):
         pieces = [rows[start : start + size] for rows in inputs]
         count = len(pieces[0])

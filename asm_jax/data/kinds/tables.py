@@ -86,6 +86,8 @@ class TableEncoding:
         return jnp.concatenate([x[:, : len(self.numbers)], self.one_hot(x)], -1)
 
     def one_hot(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows categories"]:
+        if not self.cardinalities:  # empty constants crash the compiler of JAX 0.11, on several devices
+            return x[:, :0]
         spread, codes = self._layout()
         # A product spreads each code over its features; a gather would be several times slower.
         spread_codes = jnp.matmul(x[:, len(self.numbers) :], spread, precision="highest")
