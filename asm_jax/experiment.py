@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from asm_jax import export
-from asm_jax.balancing import SCHEMES, diagnosis
+from asm_jax import export, outlook
+from asm_jax.balancing import SCHEMES
 from asm_jax.balancing.scheme import Balance, Check
 from asm_jax.data import attributes, sources, splits
 from asm_jax.data.batches import generator
 from asm_jax.data.encoding import Encoding
-from asm_jax.data.sets import Dataset, LabelledSet, Problem
+from asm_jax.data.sets import UNKNOWN, Dataset, LabelledSet, Problem
 from asm_jax.errors import UserError
-from asm_jax.evaluation import metrics
+from asm_jax.evaluation import advice, metrics, scoring
 from asm_jax.evaluation.probe import attribute_probe
 from asm_jax.evaluation.report import Insight
 from asm_jax.methods import METHODS, erm
@@ -28,14 +28,13 @@ from asm_jax.training import processes
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
 
-CHECKED_ROWS = 4096
-
 
 @dataclass(frozen=True)
 class Fit:
     model: TrainedModel
     balance: Balance
     main_stage: Outcome
+    estimated: dict[str, Any]
     checks: tuple[Check, ...]
     problem: Problem
     """As the method saw it: with every attribute filled in, and images as their features if those are frozen."""
@@ -59,7 +58,7 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
     method = METHODS[config.method]
     scheme = SCHEMES[method.scheme(config)]
     whole, network, fixed = _for_training(config, given)
-    problem = whole
+    problem = whole if method.scheme(config) == "likelihood" else _with_answers_as_labels(whole, config.seed)
 
     balance_rows = scheme.balance
     if hidden:
@@ -73,19 +72,17 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
 
     # On the rows that it was trained on, so that no image passes through a backbone twice.
     trained = TrainedModel.of(network.clone(precision="float32"), outcome.network, given.groups, False)
-    sample = whole.deployment.rows.subset(
-        generator(config.seed, "checks").permutation(len(given.deployment))[:CHECKED_ROWS]
-    )
-    predicted = diagnosis.classes_predicted(trained.probabilities(sample).argmax(1), given.groups)
+    estimated, findings = outlook.of_run(trained, whole, problem, balance, config.held_out, config.seed)
     model = _exported(config, fixed | outcome.network, given, oracle=hidden is not None)
     posterior = balance.membership if balance.by_group else None
     model = export.completed(model, given, trained, whole, posterior, config.seed)
-    return Fit(model, balance, outcome, (diagnosis.solvable(problem), *balance.checks, predicted), whole)
+    return Fit(model, balance, outcome, estimated, findings, whole)
 
 
 def fit_baseline(config: ConfigDict, given: Problem, trainer: Trainer) -> TrainedModel:
     """ERM with the run's encoder, inputs, augmentation and selection, for as many steps as the trainer has taken."""
     problem, network, fixed = _for_training(config, given)
+    problem = _with_answers_as_labels(problem, config.seed)
     outcome = trainer.run(erm.stage("baseline", problem, network, config, steps=trainer.steps_taken))
     return _exported(config, fixed | outcome.network, given, oracle=False)
 
@@ -100,10 +97,27 @@ def _for_training(config: ConfigDict, problem: Problem) -> tuple[Problem, Networ
     settings, fixed = _encoder_settings(config, problem), {}
     if (name := settings["backbone"]) and settings["frozen"]:
         weights = backbones.pretrained(name)
-        problem, details = features.of_problem(backbones.kind_of(name), weights, settings["details"], problem)
+        problem, details = features.of_problem(
+            backbones.kind_of(name), weights, settings["details"], problem, processes.agreed
+        )
         settings["backbone"], fixed = "", {"backbone": weights, **details}
-    problem = attributes.completed(problem, generator(config.seed, "attributes"))
-    return problem, Network.of(settings, problem.encoding, problem.groups.shape, config.precision), fixed
+    network = Network.of(settings, problem.encoding, problem.groups.shape, config.precision)
+    return _completed(problem, config.seed), network, fixed
+
+
+def _completed(problem: Problem, seed: int) -> Problem:
+    problem = attributes.completed(problem, generator(seed, "attributes"))
+    agreed = processes.agreed(problem.labelled.attributes)
+    return replace(problem, labelled=replace(problem.labelled, attributes=agreed))
+
+
+def _with_answers_as_labels(problem: Problem, seed: int) -> Problem:
+    """For a method that has no other use for them."""
+    if not (answered := problem.deployment.answered):
+        return problem
+    known = answered.attributes != UNKNOWN
+    labelled = splits.joined(problem.labelled, answered.subset(known))
+    return _completed(replace(problem, labelled=labelled, without_attribute=answered.subset(~known)), seed)
 
 
 def _exported(config: ConfigDict, params: Params, given: Problem, oracle: bool) -> TrainedModel:
@@ -125,12 +139,13 @@ def insight(config: ConfigDict, fitted: Fit) -> Insight:
 
 def summarise(fitted: Fit, dataset: Dataset, trainer: Trainer, baseline: TrainedModel | None = None) -> dict[str, Any]:
     """Training is over: from here on, test labels and hidden labels may be read."""
+    dataset = scoring.without_trained_rows(dataset, fitted.model.oracle)
     problem, balance, model = dataset.problem, fitted.balance, fitted.model
     groups, membership = problem.groups, balance.membership
     results: dict[str, Any] = {
         "oracle": model.oracle,
         "test": None,
-        "erm": score(baseline, dataset.test, problem) if baseline and dataset.test else None,
+        "erm": scoring.score(baseline, dataset.test, problem) if baseline and dataset.test else None,
         "checks": [asdict(check) for check in fitted.checks],
         "notices": list(dataset.notices),
         "deployment_shares": None,
@@ -156,14 +171,11 @@ def summarise(fitted: Fit, dataset: Dataset, trainer: Trainer, baseline: Trained
     if membership and dataset.hidden:
         results["clustering_accuracy"] = metrics.clustering_accuracy(membership.likeliest, groups.of(dataset.hidden))
     if test := dataset.test:
-        results["test"] = score(model, test, problem)
+        results["test"] = scoring.score(model, test, problem)
         rng = generator(trainer.seed, "probe")
         results["test"]["attribute_probe"] = attribute_probe(
             model.transform(test.rows), test.classes, test.attributes, rng
         )
-    return results
-
-
-def score(model: TrainedModel, test: LabelledSet, problem: Problem) -> dict[str, Any]:
-    predictions = model.probabilities(test.rows).argmax(1)
-    return metrics.evaluate(predictions, test.classes, test.attributes, problem.groups, problem.missing)
+    return results | {
+        "estimated": advice.verdict(fitted.estimated, results["checks"], results["test"]) | fitted.estimated
+    }

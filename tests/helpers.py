@@ -12,7 +12,9 @@ import safetensors.numpy
 from asm_jax import config, train, validation
 from asm_jax.balancing.scheme import Balance
 from asm_jax.core.bags import Membership
-from asm_jax.data import sources
+from asm_jax.data import sources, splits
+from asm_jax.data.kinds.tables import plain_numbers
+from asm_jax.data.sets import Groups, LabelledSet, Rows
 from asm_jax.models.network import Network
 
 QUICK = {"steps": 200}
@@ -145,3 +147,14 @@ def weights(workdir):
 
 def failed_checks(summary):
     return {check["name"]: check["message"] for check in summary["checks"] if not check["passed"]}
+
+
+def blobs(missing, shape=(2, 2), apart=2.5, columns=8, rows=3000):
+    """Each attribute value and each class shifts a column of its own."""
+    rng = np.random.default_rng(0)
+    a, y = (rng.integers(size, size=rows) for size in shape)
+    x = rng.standard_normal((rows, columns), np.float32)
+    x[np.arange(rows), a] += apart
+    x[np.arange(rows), shape[0] + y] += apart
+    groups = Groups(tuple("abcdef"[: shape[0]]), tuple(range(shape[1])))
+    return splits.at_random(groups, plain_numbers(columns), LabelledSet(Rows.of(x), y, a), missing, rng)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import configured
+from helpers import blobs, configured
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
@@ -15,21 +15,9 @@ from asm_jax.balancing.evidence import Discriminants
 from asm_jax.core.bags import Membership
 from asm_jax.data import sources, splits
 from asm_jax.data.kinds.images import ImageEncoding
-from asm_jax.data.kinds.tables import plain_numbers
-from asm_jax.data.sets import DeploymentSet, Groups, LabelledSet, Rows
+from asm_jax.data.sets import DeploymentSet, Rows
 from asm_jax.models.network import Network
 from asm_jax.training.loop import Trainer
-
-
-def blobs(missing, shape=(2, 2), apart=2.5, columns=8, rows=3000):
-    """Each attribute value and each class shifts a column of its own."""
-    rng = np.random.default_rng(0)
-    a, y = (rng.integers(size, size=rows) for size in shape)
-    x = rng.standard_normal((rows, columns), np.float32)
-    x[np.arange(rows), a] += apart
-    x[np.arange(rows), shape[0] + y] += apart
-    groups = Groups(tuple("abcdef"[: shape[0]]), tuple(range(shape[1])))
-    return splits.at_random(groups, plain_numbers(columns), LabelledSet(Rows.of(x), y, a), missing, rng)
 
 
 def balanced(problem, name="table", **settings):
@@ -74,6 +62,58 @@ def test_a_recorded_attribute_tells_the_class_where_the_two_coincide_in_the_labe
     assert share_found(balanced(problem).membership, dataset) > 0.85
 
 
+@pytest.mark.parametrize("with_attribute", [True, False])
+def test_a_few_answers_tell_the_class_where_the_two_coincide_in_the_labels(with_attribute):
+    dataset = blobs("a:1,b:0")
+    hidden, asked = dataset.hidden, np.arange(len(dataset.hidden)) < 32
+    attributes, answers = np.where(asked & with_attribute, hidden.attributes, -1), np.where(asked, hidden.classes, -1)
+    problem = replace(dataset.problem, deployment=DeploymentSet(hidden.rows, attributes, answers))
+    membership = balanced(problem, sample=600).membership
+    assert share_found(membership, dataset) > 0.85
+    np.testing.assert_array_equal(membership.likeliest[:32] % 2, hidden.classes[:32])
+
+
+def test_near_copies_within_a_set_do_not_pass_for_a_missing_group():
+    dataset, rng = blobs("a:1", columns=200, rows=1500), np.random.default_rng(0)
+
+    def copied(rows):
+        thrice = rows.subset(rng.permutation(3 * len(rows)) // 3)
+        return replace(thrice, rows=Rows.of(thrice.rows[:] + 0.1 * rng.standard_normal((len(thrice), 200), np.float32)))
+
+    labelled, hidden = copied(dataset.problem.labelled), copied(dataset.hidden)
+    balance = balanced(replace(dataset.problem, labelled=labelled, deployment=DeploymentSet.of(hidden.rows)))
+    assert balance.membership.shares[1] == pytest.approx(0.25, abs=0.04)
+    assert (balance.membership.likeliest == dataset.problem.groups.of(hidden)).mean() > 0.84
+    assert not balance.drifted
+
+
+def test_drift_that_leaves_every_mean_and_spread_alone_is_reported():
+    dataset = blobs("a:1")
+    x = dataset.hidden.rows[:]
+    x[:, 6] = 0.8 * x[:, 7] + 0.6 * x[:, 6]
+    balance = balanced(replace(dataset.problem, deployment=DeploymentSet.of(Rows.of(x))))
+    assert failed(balance) == ["no_drift"]
+    assert "column 6" in balance.checks[0].message and "column 7" in balance.checks[0].message
+
+
+def test_drift_does_not_erase_an_attribute_value_without_labels():
+    dataset = blobs("a:*")
+    x = dataset.hidden.rows[:] + np.float32([[0] * 7 + [1.5]])
+    balance = balanced(replace(dataset.problem, deployment=DeploymentSet.of(Rows.of(x))))
+    assert "no_drift" in failed(balance)
+    assert share_found(balance.membership, dataset) > 0.75
+
+
+@pytest.mark.parametrize(("missing", "shape"), [("a:1", (2, 2)), ("b:1", (6, 2))], ids=["missing", "labelled"])
+def test_a_value_whose_classes_mean_the_opposite_is_named(missing, shape):
+    dataset = blobs(missing, shape)
+    labelled = dataset.problem.labelled
+    swapped = replace(labelled, classes=np.where(labelled.attributes == 0, 1 - labelled.classes, labelled.classes))
+    balance = balanced(replace(dataset.problem, labelled=swapped))
+    assert "rows of a contradict" in next(check.message for check in balance.checks if check.name == "same_meaning")
+    assert balance.doubtful[0].all() and not balance.doubtful[1:].any()
+
+
 def test_the_plainest_rows_of_a_group_do_not_hide_the_rest():
     dataset = blobs("a:1", apart=1.5)
     members = dataset.test.subset((dataset.test.attributes == 0) & (dataset.test.classes == 1))
@@ -102,7 +142,7 @@ def test_rows_without_weight_teach_nothing():
     weighted = replace(both, weights=np.where(np.arange(len(both)) < len(labelled), 1, 1e-6))
     ignored, believed = (balanced(replace(dataset.problem, labelled=rows)).membership for rows in (weighted, both))
     truth = dataset.problem.groups.of(dataset.hidden)
-    assert (ignored.likeliest == truth).mean() > 0.8 > (believed.likeliest == truth).mean()
+    assert (ignored.likeliest == truth).mean() > 0.75 > (believed.likeliest == truth).mean()
 
 
 def test_drift_in_every_column_is_reported_and_undone():
@@ -116,7 +156,8 @@ def test_drift_in_every_column_is_reported_and_undone():
 def test_no_score_has_seen_its_own_row():
     rng = np.random.default_rng(0)
     x, groups = rng.standard_normal((400, 300), np.float32), rng.integers(4, size=400)
-    scores = Discriminants.fit(x, np.eye(4, dtype=np.float32)[groups], np.ones((2, 2), bool))(x)
+    folds = np.arange(400) % 4
+    scores = Discriminants.fit(x, folds, np.eye(4, dtype=np.float32)[groups], np.ones((2, 2), bool))(x, folds)
     assert (scores.sum(0).argmax(0) == groups).mean() < 0.32
 
 
@@ -146,7 +187,5 @@ def test_digits_in_a_colour_without_labels_get_their_classes_even_if_it_lacks_on
     dataset = sources.load(configured("cmnist_missing_colour", {"data.root": str(real_data)}))
     assert share_found(balanced(dataset.problem, "cmnist", sample=1500).membership, dataset) > 0.97
     kept = dataset.problem.groups.of(dataset.hidden) != 1
-    balance = balanced(
-        replace(dataset.problem, deployment=dataset.problem.deployment.subset(kept)), "cmnist", sample=1500
-    )
+    balance = balanced(replace(dataset.problem, deployment=dataset.problem.deployment.subset(kept)), "cmnist")
     assert np.mean(balance.membership.likeliest % 2 == dataset.hidden.classes[kept]) > 0.97

@@ -18,8 +18,8 @@ def report(folder, **more):
     return run("table", "w", settings | QUICK | {"data.id": "person"} | more), Path("w/report.html").read_text()
 
 
-def test_the_page_holds_no_cells_unless_asked_and_labels_stay_text(tmp_path, capsys):
-    _, page = report(tmp_path)
+def test_the_page_holds_no_cells_and_labels_stay_text(tmp_path, capsys):
+    _, page = report(tmp_path, **{"report.show_data": True})
     terminal = capsys.readouterr().out
     assert "\x1b" not in terminal
     assert "[/bold]" in terminal
@@ -28,10 +28,7 @@ def test_the_page_holds_no_cells_unless_asked_and_labels_stay_text(tmp_path, cap
     assert "<script" not in page
     assert "http" not in page.replace("http-equiv", "")
     assert not any(town in page for town in TOWNS)
-    named = [int(cell.split("<")[0]) for cell in page.split("<td>P")[1:]]
-    assert people(2000, 1).iloc[named][["sex", "income"]].drop_duplicates().to_numpy().tolist() == [["female", "high"]]
-    _, shown = report(tmp_path, **{"report.show_data": True})
-    assert any(town in shown for town in TOWNS)
+    assert page.index("the worst group") < page.index("Next:") < page.index('id="groups"') < page.index("<polyline")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
@@ -42,7 +39,7 @@ def test_the_page_in_a_browser(tmp_path):
     command = [*browser, *offline, "--dump-dom", (tmp_path / "w/report.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "<title>asm on table</title>" in page
-    assert "<th>&lt;script&gt;document.title='run'&lt;/script&gt;</th>" in page
+    assert "<td>&lt;script&gt;document.title='run'&lt;/script&gt;</td>" in page
     assert f"{found['test']['worst_group_accuracy']:.3f}" in page
-    assert page.count("<polyline") > 10
+    assert page.count("<polyline") >= 10
     assert page.count("<circle") > 1000

@@ -107,7 +107,7 @@ def test_every_shipped_recipe_builds_its_objective(generated_data, name, variant
     )
     _, terms = jax.eval_shape(jax.vmap(stage.step, (None, 0), axis_name=AXIS), state, batches)
     assert set(terms) >= {"adversarial", "classes", "attribute", "code_norm"}
-    assert ("reconstruction" in terms) == (variant == "paper" or name not in ("adult", "acs"))
+    assert ("reconstruction" in terms) == (variant == ":paper" or name not in ("adult", "acs"))
 
 
 @pytest.mark.parametrize(

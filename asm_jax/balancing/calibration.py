@@ -16,7 +16,8 @@ from asm_jax.balancing.evidence import Scores, design
 
 SAME_MIX, INDEPENDENCE, AS_EXPECTED = 20.0, 2.0, 100.0
 """Precisions of three Gaussian priors: that the seen groups have the same proportions in both sets, that attribute
-and class are independent, and that missing groups' biases differ as their expected counts do."""
+and class are independent, and that the biases of one attribute value's missing groups differ as their expected
+counts do."""
 SMALL_WEIGHTS = 1.0
 """The precision of a fourth, on the weights of standardised scores. Groups that lie apart leave those free."""
 LOWEST_LOGIT = -40
@@ -65,12 +66,13 @@ class Calibration:
         missing, sampled = possible & ~seen, np.bincount(groups, minlength=size)
         expected = expected_counts(counts).ravel() * labelled / counts.sum()
         start = np.log([np.where(sampled > 0, sampled, 1), expected])
-        same_mix, as_expected = SAME_MIX * _centring(seen & possible), AS_EXPECTED * _centring(missing)
+        same_mix, values = SAME_MIX * _centring(seen & possible), np.arange(size) // counts.shape[1]
+        as_expected = AS_EXPECTED * _centring(missing, values)
         terms = design(counts.shape) * possible[:, None]
         independence = INDEPENDENCE * (np.diag(possible) - terms @ np.linalg.pinv(terms))
         # Each unknown is searched for in units that make the curvature about one.
         spread = np.array([np.sqrt(score.var(0).mean()) + 1e-6 for score in scores])
-        curvature = np.maximum(np.exp(start), 20) + np.outer([0, 4 * AS_EXPECTED], missing)
+        curvature = np.maximum(np.exp(start), 20) + np.outer([0, 8], np.diag(as_expected))
         unit = np.concatenate([1 / spread, np.sqrt(rows / 2 / curvature).ravel()])
         flat, own_scores = scores.reshape(kinds, -1), scores[:, groups, np.arange(labelled)].sum(1, dtype=float)
 
@@ -120,6 +122,9 @@ class Calibration:
         return cls(weights.astype(np.float32), biases[1].astype(np.float32))
 
 
-def _centring(chosen: Bool[np.ndarray, " groups"]) -> Float[np.ndarray, "groups groups"]:
-    """Takes the chosen groups' mean off each of them, and ignores the others."""
-    return np.diag(chosen) - np.outer(chosen, chosen) / max(chosen.sum(), 1)
+def _centring(
+    chosen: Bool[np.ndarray, " groups"], family: Int[np.ndarray, " groups"] | None = None
+) -> Float[np.ndarray, "groups groups"]:
+    """Takes off each chosen group the mean of the chosen ones in its family, and ignores the others."""
+    peers = np.outer(chosen, chosen) & (True if family is None else np.equal.outer(family, family))
+    return np.diag(chosen) - peers / np.maximum(peers.sum(1, keepdims=True), 1)

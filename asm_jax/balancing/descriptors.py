@@ -12,6 +12,7 @@ from asm_jax.data.sets import Rows
 CHUNK_VALUES = 2**18
 RAMP_RANGE, MAX_RAMPS, RAMP_BUDGET = (-2, 3), 8, 128
 CELLS, DIRECTIONS, MAX_SIDE = 8, 6, 64
+PIXELS_A_SIDE = 12
 
 
 def of_table(encoding: TableEncoding, x: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows features"]:
@@ -51,10 +52,17 @@ def _shrunk(maps: Float[np.ndarray, "*maps size size"], side: int) -> Float[np.n
     return tent @ maps @ tent.T
 
 
-KINDS: dict[str, Callable[[Any, Any], np.ndarray]] = {"table": of_table, "image": of_images}
+def pixels(encoding: ImageEncoding, x: UInt8[np.ndarray, "rows size size 3"]) -> Float[np.ndarray, "rows features"]:
+    return _shrunk(np.moveaxis(x, 3, 1) / np.float32(255), min(encoding.size, PIXELS_A_SIDE)).reshape(len(x), -1)
 
 
-def of_rows(encoding: Encoding, rows: Rows) -> Float[np.ndarray, "rows features"]:
+Kinds = dict[str, Callable[[Any, Any], np.ndarray]]
+TELLING: Kinds = {"table": of_table, "image": of_images}
+PLAIN: Kinds = {"table": of_table, "image": pixels}
+"""As an ordinary model would see the rows."""
+
+
+def of_rows(encoding: Encoding, rows: Rows, kinds: Kinds = TELLING) -> Float[np.ndarray, "rows features"]:
     step = max(CHUNK_VALUES // int(np.prod(encoding.shape)), 1)
     starts = range(0, len(rows), step)
-    return np.concatenate([KINDS[encoding.kind](encoding, rows[start : start + step]) for start in starts])
+    return np.concatenate([kinds[encoding.kind](encoding, rows[start : start + step]) for start in starts])

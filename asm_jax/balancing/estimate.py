@@ -1,13 +1,12 @@
 """The estimate of the deployment rows' groups, as a function of arrays: score, calibrate, smooth, and repeat."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from asm_jax.balancing.calibration import Calibration
-from asm_jax.balancing.evidence import Contrast, Discriminants, Scores
+from asm_jax.balancing.evidence import FOLDS, Contrast, Discriminants, Folds, Scores, linked_classes
 from asm_jax.balancing.neighbours import Neighbours, Posterior
 from asm_jax.balancing.views import Matrix, Views
 
@@ -22,6 +21,7 @@ class Sample:
     """How much each counts towards its group's looks."""
     allowed: Bool[np.ndarray, "deployment groups"]
     """The groups that a row may be in, given what is recorded of it."""
+    answered: Bool[np.ndarray, " deployment"]
     counts: Float[np.ndarray, "attributes classes"]
     """Of the labelled set that the sample was drawn from."""
     possible: Bool[np.ndarray, "attributes classes"]
@@ -34,10 +34,10 @@ class Scorer:
     contrast: Contrast | None
     missing: Bool[np.ndarray, " groups"]
 
-    def __call__(self, views: tuple[Matrix, ...]) -> Scores:
-        scores = [own(view) for own, view in zip(self.discriminants, views, strict=True)]
+    def __call__(self, views: tuple[Matrix, ...], folds: Folds) -> Scores:
+        scores = [own(view, folds) for own, view in zip(self.discriminants, views, strict=True)]
         if self.contrast:
-            scores.append(np.outer(self.missing, self.contrast(views[-1]))[None])
+            scores.append(np.outer(self.missing, self.contrast(views[-1], folds))[None])
         return np.concatenate(scores)
 
 
@@ -50,41 +50,54 @@ class Estimate:
     views: Views
     scorer: Scorer
     calibration: Calibration
-    aligned: Callable[[Matrix], Matrix] = lambda x: x
-    """Undoes the deployment set's drift."""
+    alignment: Float[np.ndarray, "2 1 features"] | None = None
+    """The scale and the shift that undo the deployment set's drift."""
+
+    def aligned(self, x: Matrix) -> Matrix:
+        return x if self.alignment is None else x * self.alignment[0] + self.alignment[1]
 
     def of_deployment(self, x: Float[np.ndarray, "rows features"], allowed: Bool[np.ndarray, "rows groups"]) -> Matrix:
         """The posterior of deployment rows outside the sample, who have no neighbours to vote."""
-        return self.calibration.posterior(self.scorer(self.views(self.aligned(x))), allowed)
+        return self.calibration.posterior(self.scorer(self.views(self.aligned(x)), np.arange(len(x)) % FOLDS), allowed)
 
     @classmethod
     def fit(
         cls, sample: Sample, rng: np.random.Generator, rounds: int, steps: int, contrast: bool, neighbours: bool
     ) -> "Estimate":
         """The first fit learns the groups' looks from labels alone. Each further round adds the last posterior."""
-        views, labelled, seen = Views.fit(sample.x, rng), len(sample.groups), sample.counts > 0
+        views, labelled, seen = (
+            Views.fit(sample.x, sample.groups, sample.counts.shape, rng),
+            len(sample.groups),
+            sample.counts > 0,
+        )
         x, known = views(sample.x), sample.groups[:, None] == np.arange(seen.size)[None]
-        voters = Neighbours.fit(x[0], known) if neighbours else None
+        nearby = Neighbours.fit(x[0], known)
+        voters, folds = nearby if neighbours else None, nearby.families % FOLDS
         anywhere = np.tile(sample.possible.ravel(), (len(sample.x), 1))
 
         def discriminants(members: Shaped[np.ndarray, "deployment groups"]) -> tuple[Discriminants, ...]:
             everyone = np.vstack([known * sample.weights[:, None], members], dtype=np.float32)
-            return tuple(Discriminants.fit(view, everyone, seen) for view in x)
+            return tuple(Discriminants.fit(view, folds, everyone, seen) for view in x)
 
         def calibrated(scorer: Scorer) -> Estimate:
-            scores = scorer(x)
+            scores = scorer(x, folds)
             calibration = Calibration.fit(scores, sample.groups, sample.allowed, sample.counts, steps)
             posterior = calibration.posterior(scores[..., labelled:], sample.allowed)
             posterior = voters.smoothed(posterior, sample.allowed) if voters else posterior
             return cls(posterior, calibration.posterior(scores, anywhere), views, scorer, calibration)
 
-        of_sets = Contrast.fit(x[-1], np.arange(len(sample.x)) >= labelled) if contrast else None
+        of_sets = Contrast.fit(x[-1], folds, np.arange(len(sample.x)) >= labelled) if contrast else None
         first = Scorer(discriminants(np.zeros_like(sample.allowed)), of_sets, ~seen.ravel())
         estimate = calibrated(first)
+        if sample.answered.any():
+            first = replace(first, discriminants=discriminants(estimate.posterior * sample.answered[:, None]))
+            estimate = calibrated(first)
+        # Half of each score stays that of the labels alone, so that a wrong guess cannot confirm itself. But labels
+        # in which attribute and class coincide would only hold the estimate back, and it has further to go.
+        share, rounds = (0.5, rounds) if linked_classes(seen).all() else (1.0, 2 * rounds)
         for _ in range(rounds):
-            # Half of each score stays that of the labels alone, so that a wrong guess cannot confirm itself.
-            halfway = tuple(map(Discriminants.halfway_to, first.discriminants, discriminants(estimate.posterior)))
-            estimate = calibrated(replace(first, discriminants=halfway))
+            pairs = zip(first.discriminants, discriminants(estimate.posterior), strict=True)
+            estimate = calibrated(replace(first, discriminants=tuple(own.towards(new, share) for own, new in pairs)))
         return estimate
 
     @classmethod
@@ -92,10 +105,6 @@ class Estimate:
         """The deployment rows are given the labelled ones' means and spreads, and teach nothing but the shares."""
         labelled, deployment = np.split(sample.x, [len(sample.groups)])
         scale = (labelled.std(0) + 1e-3) / (deployment.std(0) + 1e-3)
-        shift = labelled.mean(0) - scale * deployment.mean(0)
-
-        def aligned(x: Matrix) -> Matrix:
-            return x * scale[None] + shift[None]
-
-        moved = replace(sample, x=np.vstack([labelled, aligned(deployment)]))
-        return replace(cls.fit(moved, rng, 0, steps, contrast=False, neighbours=False), aligned=aligned)
+        alignment = np.stack([scale, labelled.mean(0) - scale * deployment.mean(0)])[:, None]
+        moved = replace(sample, x=np.vstack([labelled, deployment * alignment[0] + alignment[1]]))
+        return replace(cls.fit(moved, rng, 0, steps, contrast=False, neighbours=False), alignment=alignment)

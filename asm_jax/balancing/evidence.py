@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from asm_jax.balancing.views import Matrix
 
 FOLDS = 4
-"""Row i is in fold i modulo this."""
 RIDGES = (0.01, 1.0)
 """As shares of the mean variance."""
 ROWS_FOR_EFFECTS, ROWS_FOR_INTERACTION = 100, 20
@@ -23,12 +22,22 @@ DISTRUST = 20.0
 """Interactions count this many times as noise, since a missing group's own is unknown."""
 
 Scores = Float[np.ndarray, "scores groups rows"]
+Folds = Int[np.ndarray, " rows"]
 
 
 def design(shape: tuple[int, int]) -> Float[np.ndarray, "groups effects"]:
     """Which attribute value and which class each group has, one-hot."""
     attributes, classes = np.indices(shape).reshape(2, -1)
     return np.hstack([np.eye(shape[0])[attributes], np.eye(shape[1])[classes]])
+
+
+def linked_classes(seen: Bool[np.ndarray, "attributes classes"]) -> Bool[np.ndarray, " classes"]:
+    """The classes that a chain of shared attribute values joins to the first."""
+    linked = seen.T.astype(int) @ seen > 0
+    reached = linked[0]
+    for _ in linked:
+        reached = linked[reached].any(0)
+    return reached
 
 
 @dataclass(frozen=True)
@@ -42,27 +51,33 @@ class Discriminants:
     def fit(
         cls,
         x: Float[np.ndarray, "rows features"],
+        folds: Folds,
         members: Float[np.ndarray, "rows groups"],
         seen: Bool[np.ndarray, "attributes classes"],
     ) -> Self:
         """``members`` is each row's weight in each group."""
         even = members @ (1 / (members.sum(0) + ROWS_FOR_EFFECTS))
         centre = even @ x / even.sum()
-        folds = [_moments(x[fold::FOLDS] - centre, members[fold::FOLDS]) for fold in range(FOLDS)]
-        mass, sums, squares = (sum(moment) for moment in zip(*folds, strict=True))
-        fits = [_solve(mass - own[0], sums - own[1], squares - own[2], seen) for own in folds]
+        parts = [_moments(x[rows] - centre, members[rows]) for rows in _rows_of(np.where(even > 0, folds, -1))]
+        mass, sums, squares = (sum(moment) for moment in zip(*parts, strict=True))
+        fits = [_solve(mass - own[0], sums - own[1], squares - own[2], seen) for own in parts]
         directions, offsets = (np.stack(part, dtype=np.float32) for part in zip(*fits, strict=True))
         return cls(directions, offsets - directions @ centre)
 
-    def halfway_to(self, other: "Discriminants") -> "Discriminants":
-        return Discriminants((self.directions + other.directions) / 2, (self.offsets + other.offsets) / 2)
+    def towards(self, other: "Discriminants", share: float) -> "Discriminants":
+        pairs = (self.directions, other.directions), (self.offsets, other.offsets)
+        return Discriminants(*((1 - share) * own + share * others for own, others in pairs))
 
-    def __call__(self, x: Float[np.ndarray, "rows features"]) -> Scores:
+    def __call__(self, x: Float[np.ndarray, "rows features"], folds: Folds) -> Scores:
         scores = np.empty((*self.offsets.shape[1:], len(x)), np.float32)
-        for fold, (directions, offsets) in enumerate(zip(self.directions, self.offsets, strict=True)):
-            products = directions.reshape(-1, x.shape[1]) @ x[fold::FOLDS].T
-            scores[..., fold::FOLDS] = products.reshape(*offsets.shape, -1) + offsets[..., None]
+        for rows, directions, offsets in zip(_rows_of(folds), self.directions, self.offsets, strict=True):
+            products = directions.reshape(-1, x.shape[1]) @ x[rows].T
+            scores[..., rows] = products.reshape(*offsets.shape, len(rows)) + offsets[..., None]
         return scores
+
+
+def _rows_of(folds: Folds) -> list[Int[np.ndarray, " _"]]:
+    return [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
 
 
 def _moments(x: Matrix, weights: Matrix) -> Sequence[np.ndarray]:
@@ -103,15 +118,14 @@ class Contrast:
     offsets: Float[np.ndarray, " folds"]
 
     @classmethod
-    def fit(cls, x: Float[np.ndarray, "rows features"], deployed: Bool[np.ndarray, " rows"]) -> Self:
+    def fit(cls, x: Float[np.ndarray, "rows features"], folds: Folds, deployed: Bool[np.ndarray, " rows"]) -> Self:
         """A ridge regression."""
         centre, target = x.mean(0), (deployed - deployed.mean()).astype(np.float32)
-        parts = [(x[fold::FOLDS] - centre, target[fold::FOLDS]) for fold in range(FOLDS)]
+        parts = [(x[rows] - centre, target[rows]) for rows in _rows_of(folds)]
         squares, sums = np.stack([own.T @ own for own, _ in parts]), np.stack([own.T @ t for own, t in parts])
         total = squares.sum(0) + (np.trace(squares.sum(0)) / x.shape[1] + 1e-9) * np.eye(x.shape[1])
         directions = np.linalg.solve(total[None] - squares, (sums.sum(0)[None] - sums)[..., None])[..., 0]
         return cls(directions.astype(np.float32), -directions @ centre)
 
-    def __call__(self, x: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, " rows"]:
-        rows = np.arange(len(x))
-        return ((x @ self.directions.T + self.offsets[None])[rows, rows % FOLDS]).astype(np.float32)
+    def __call__(self, x: Float[np.ndarray, "rows features"], folds: Folds) -> Float[np.ndarray, " rows"]:
+        return ((x @ self.directions.T + self.offsets[None])[np.arange(len(x)), folds]).astype(np.float32)

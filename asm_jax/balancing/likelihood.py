@@ -1,6 +1,7 @@
 """Likelihood balancing: estimate each deployment row's group, and draw deployment bags from that posterior."""
 
 import bisect
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,21 +9,20 @@ from jaxtyping import Bool, Float, Int
 from ml_collections import ConfigDict
 
 from asm_jax import progress
-from asm_jax.balancing import descriptors, diagnosis
+from asm_jax.balancing import checks, descriptors, diagnosis, drift, meaning, scarcity
 from asm_jax.balancing.estimate import Estimate, Sample
 from asm_jax.balancing.evidence import FOLDS
-from asm_jax.balancing.scheme import Balance, Check, Scheme, teaches_classes
+from asm_jax.balancing.scheme import Balance, Scheme, teaches_classes
 from asm_jax.core.bags import Membership
 from asm_jax.data import splits
 from asm_jax.data.batches import generator
-from asm_jax.data.sets import UNKNOWN, Groups, LabelledSet, Problem
+from asm_jax.data.encoding import Encoding
+from asm_jax.data.sets import UNKNOWN, DeploymentSet, Groups, LabelledSet, Problem
 from asm_jax.models.network import Network
 from asm_jax.models.pretrained import backbones, features
 from asm_jax.training.loop import Trainer
 
 SETTINGS = {"sample": 5000, "rounds": 2, "steps": 100, "contrast": True, "neighbours": True, "pseudo_labels": True}
-DRIFT = 0.15
-"""In standard deviations, beyond sampling error."""
 CHUNK_ROWS = 2048
 
 
@@ -30,48 +30,73 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
     if kind := network.architecture.backbone:  # one that is to be fine-tuned describes the rows as it is now
         problem, _ = features.of_problem(kind, backbones.pretrained(config.encoder.backbone), 0, problem)
     settings, groups, rng = config.likelihood, problem.groups, generator(config.seed, "likelihood")
-    scarce = diagnosis.scarce(problem)
+    progress.say(f"likelihood: estimating the groups of {len(problem.deployment):,} deployment rows.")
+    scarce = scarcity.scarce(problem, lambda: _plain_shares(problem, settings, rng))
     sample, sampled, deployed = _sample(problem, scarce, settings.sample, rng)
 
     def of_sampled(estimate: Estimate) -> Membership:
         return Membership.soft(estimate.posterior[: len(deployed)])
 
-    progress.say(f"likelihood: estimating the groups of {len(problem.deployment):,} deployment rows.")
     estimate = Estimate.fit(sample, rng, settings.rounds, settings.steps, settings.contrast, settings.neighbours)
-    gap, where = diagnosis.drift(sampled, of_sampled(estimate), rng)
-    if gap > DRIFT:
+    seen = sample.counts > 0
+    drifted = drift.between_sets(sampled, of_sampled(estimate), estimate.from_inputs @ seen.ravel(), rng)
+    # A value without labels is known only by how the sets differ, so that difference cannot be taken out.
+    if drifted and (seen.any(1) | ~groups.possible.any(1)).all():
         estimate = Estimate.despite_drift(sample, rng, settings.steps)
 
-    def of_others(rows: Int[np.ndarray, " chosen"]) -> Membership:
-        chunk = problem.deployment.subset(rows)
-        x = descriptors.of_rows(problem.encoding, chunk.rows)
-        return Membership.soft(estimate.of_deployment(x, _allowed(groups, chunk.attributes)))
-
-    others = np.setdiff1d(np.arange(len(problem.deployment)), deployed)
-    parts = [of_others(others[start : start + CHUNK_ROWS]) for start in range(0, len(others), CHUNK_ROWS)]
+    others = np.delete(np.arange(len(problem.deployment)), deployed)
+    parts = _of_others(estimate, problem.encoding, groups, problem.deployment.subset(others))
     membership = Membership.joined([of_sampled(estimate), *parts]).subset(np.argsort(np.append(deployed, others)))
 
     guesses, found = map(Membership.soft, np.split(estimate.from_inputs, [len(sampled.labelled)]))
-    vanished = diagnosis.rare(membership, groups, diagnosis.VANISHED)
-    unproven = diagnosis.unproven(sampled, membership.shares, guesses, found) & ~scarce
+    vouched = scarce | (groups.count(problem.deployment.answered) > 0)
+    unproven = diagnosis.unproven(sampled, membership.shares, guesses, found) & ~vouched
+    dropped = diagnosis.rare(membership, groups, diagnosis.VANISHED) & ~vouched
     likeliest = Membership.hard(membership.likeliest, len(groups))
-    doubtful = vanished | (unproven & diagnosis.rare(likeliest, groups, diagnosis.DOUBTFUL))
+    doubtful = dropped | (unproven & diagnosis.rare(likeliest, groups, diagnosis.DOUBTFUL))
+    contradicted = _contradicted(sample, sampled, estimate)
+    by_group = estimate.from_inputs.reshape(-1, *groups.shape)
     return Balance(
-        wanted=groups.possible & (problem.seen | ~vanished),
-        membership=membership.restricted(~vanished.ravel()),
+        wanted=groups.possible & (problem.seen | ~dropped),
+        membership=membership.restricted(~dropped.ravel()),
         by_group=True,
         teaches_classes=teaches_classes(config),
-        caution=diagnosis.caution(
-            sample.x, estimate.from_inputs.reshape(-1, *groups.shape).sum(1), len(problem.labelled)
-        ),
-        drifted=gap > DRIFT,
+        caution=diagnosis.caution(sample.x, by_group.sum(1), len(problem.labelled)),
+        drifted=bool(drifted),
+        scarce=scarce,
+        doubtful=doubtful | contradicted[:, None],
         checks=(
-            *_scarcity_note(groups, scarce),
-            _drift_check(gap > DRIFT, where),
-            _collapse_check(groups, doubtful, vanished),
-            _attribute_check(diagnosis.attribute_shows(guesses, sampled.labelled, groups)),
+            *([checks.scarce_groups(groups, scarce)] if scarce.any() else []),
+            checks.no_drift(drifted),
+            checks.groups_found(groups, problem.missing, doubtful, dropped),
+            checks.same_meaning(groups, contradicted),
+            checks.attribute_shows(diagnosis.attribute_shows(guesses, sampled.labelled, groups)),
         ),
     )
+
+
+def _of_others(estimate: Estimate, encoding: Encoding, groups: Groups, rows: DeploymentSet) -> Iterator[Membership]:
+    for start in range(0, len(rows), CHUNK_ROWS):
+        chunk = rows.subset(np.arange(start, min(start + CHUNK_ROWS, len(rows))))
+        yield Membership.soft(
+            estimate.of_deployment(descriptors.of_rows(encoding, chunk.rows), _allowed(groups, chunk))
+        )
+
+
+def _plain_shares(problem: Problem, settings: ConfigDict, rng: np.random.Generator) -> Float[np.ndarray, " groups"]:
+    """By a quick estimate that takes every seen group's rows as typical."""
+    sample, *_ = _sample(problem, np.zeros(problem.groups.shape, bool), settings.sample // 2 + 1, rng)
+    return Estimate.fit(sample, rng, 0, settings.steps, contrast=False, neighbours=False).posterior.mean(0)
+
+
+def _contradicted(sample: Sample, sampled: Problem, estimate: Estimate) -> Bool[np.ndarray, " attributes"]:
+    labelled, recorded = len(sampled.labelled), np.append(sampled.labelled.attributes, sampled.deployment.attributes)
+    x = np.vstack([sample.x[:labelled], estimate.aligned(sample.x[labelled : len(recorded)])])
+    values = estimate.from_inputs[: len(recorded)].reshape(-1, *sample.counts.shape).sum(2)
+    if (recorded != UNKNOWN).all():
+        values = np.eye(len(sample.counts))[recorded]
+    missing = sample.possible & (sample.counts == 0)
+    return meaning.contradicted(estimate.views.linear(x), sample.groups, values, sample.counts, missing)
 
 
 def _sample(
@@ -83,28 +108,36 @@ def _sample(
     the deployment rows, with their group known.
     """
     groups, counts = problem.groups, problem.groups.count(problem.labelled)
-    # Only the largest groups are cut.
-    most = bisect.bisect(range(size), size, key=lambda cap: np.minimum(counts, cap).sum())
-    drawn = splits.draw_per_group(groups.of(problem.labelled), np.full(len(groups), max(most, FOLDS)), rng)
-    chosen = problem.labelled.subset(rng.permutation(drawn))
+    chosen = problem.labelled.subset(rng.permutation(about_equally(groups.of(problem.labelled), size, rng)))
     if chosen.weights is not None:
         chosen = chosen.subset(chosen.weights > 0)
     moved = scarce[chosen.attributes, chosen.classes]
-    deployed = rng.permutation(len(problem.deployment))[:size]
+    order = rng.permutation(len(problem.deployment))
+    first = problem.deployment.is_answered[order]
+    deployed = order[(np.arange(len(order)) < size) | (first & (first.cumsum() <= size))]
     labelled, deployment, known = chosen.subset(~moved), problem.deployment.subset(deployed), chosen.subset(moved)
     parts = labelled.rows, deployment.rows, known.rows
     x = np.concatenate([descriptors.of_rows(problem.encoding, rows) for rows in parts if len(rows)])
     certain = groups.of(known)[:, None] == np.arange(len(groups))[None]
-    allowed = np.vstack([_allowed(groups, deployment.attributes), certain])
+    allowed = np.vstack([_allowed(groups, deployment), certain])
+    answered = np.append(deployment.is_answered, np.zeros(len(known), bool))
     sample = Sample(
         x,
         groups.of(labelled),
         _relative_weights(labelled, groups),
         allowed,
+        answered,
         (counts * ~scarce).astype(float),
         groups.possible,
     )
     return sample, replace(problem, labelled=labelled, deployment=deployment), deployed
+
+
+def about_equally(groups: Int[np.ndarray, " rows"], size: int, rng: np.random.Generator) -> Int[np.ndarray, " drawn"]:
+    """About ``size`` positions. Only the largest groups are cut."""
+    counts = np.bincount(groups)
+    most = bisect.bisect(range(size), size, key=lambda cap: np.minimum(counts, cap).sum())
+    return splits.draw_per_group(groups, np.full(len(counts), max(most, FOLDS)), rng)
 
 
 def _relative_weights(rows: LabelledSet, groups: Groups) -> Float[np.ndarray, " rows"]:
@@ -113,57 +146,14 @@ def _relative_weights(rows: LabelledSet, groups: Groups) -> Float[np.ndarray, " 
     return weights * np.bincount(member)[member] / np.bincount(member, weights)[member]
 
 
-def _allowed(groups: Groups, attributes: Int[np.ndarray, " rows"]) -> Bool[np.ndarray, "rows groups"]:
-    of_group = np.arange(len(groups)) // len(groups.classes)
-    fits = (attributes[:, None] == UNKNOWN) | (attributes[:, None] == of_group[None])
-    return fits & groups.possible.reshape(1, -1)
-
-
-def _scarcity_note(groups: Groups, scarce: Bool[np.ndarray, "attributes classes"]) -> list[Check]:
-    message = (
-        f"There are few labelled rows of {diagnosis.names(groups, scarce)}. They were learnt from, but not taken as "
-        "typical: more such rows were sought in the deployment set, as for a missing group."
-    )
-    return [Check("scarce_groups", True, message)] if scarce.any() else []
-
-
-def _drift_check(drifted: bool, where: str) -> Check:
-    if not drifted:
-        return Check("no_drift", True, "The groups that both sets have look the same in both.")
-    return Check(
-        "no_drift",
-        False,
-        f"The deployment set has drifted: it differs from the labelled set even in the groups that both have "
-        f"({where}). The difference was not taken as a sign of missing groups, so expect less accuracy on those, "
-        "and rough shares.",
-    )
-
-
-def _collapse_check(
-    groups: Groups, doubtful: Bool[np.ndarray, "attributes classes"], vanished: Bool[np.ndarray, "attributes classes"]
-) -> Check:
-    if not doubtful.any():
-        return Check("groups_found", True, "Every group was found in the deployment set.")
-    dropped = f" Training left out {diagnosis.names(groups, vanished)}." if vanished.any() else ""
-    return Check(
-        "groups_found",
-        False,
-        f"Few or no rows of {diagnosis.names(groups, doubtful)} were found in the deployment set. "
-        f"It may lack them, or they cannot be told from other groups.{dropped}",
-    )
-
-
-def _attribute_check(shows: bool) -> Check:
-    if shows:
-        return Check(
-            "attribute_shows", True, "The inputs carry enough of the attribute to estimate the groups' shares."
-        )
-    return Check(
-        "attribute_shows",
-        False,
-        "The inputs barely reveal the attribute. That does the classifier little harm, but the estimate of how a "
-        "class divides between attribute values is unreliable.",
-    )
+def _allowed(groups: Groups, rows: DeploymentSet) -> Bool[np.ndarray, "rows groups"]:
+    allowed = np.tile(groups.possible.ravel(), (len(rows), 1))
+    for told, of_groups in zip(
+        (rows.attributes, rows.answers), np.indices(groups.shape).reshape(2, 1, -1), strict=True
+    ):
+        if told is not None:
+            allowed &= (told[:, None] == UNKNOWN) | (told[:, None] == of_groups)
+    return allowed
 
 
 SCHEME = Scheme(balance, {"likelihood": SETTINGS})

@@ -20,6 +20,8 @@ class Neighbours:
     """A sparse matrix of each deployment row's voters: labelled rows, then deployment rows."""
     known: Bool[np.ndarray, "labelled groups"]
     trust: float
+    families: Int[np.ndarray, " rows"]
+    """Numbers the clumps that join every row to its nearest. Near copies of a row are in its clump."""
 
     @classmethod
     def fit(cls, x: Float[np.ndarray, "rows features"], known: Bool[np.ndarray, "labelled groups"]) -> Self:
@@ -35,7 +37,7 @@ class Neighbours:
         trust = MOST_TRUST * _agreement(links[:labelled, :labelled] @ members, members)
         # Links both ways keep a few central rows from outvoting the rest.
         mutual = (links + links.T)[labelled:]
-        return cls(mutual.multiply(1 / mutual.sum(1)[:, None]).tocsr(), known, trust)
+        return cls(mutual.multiply(1 / mutual.sum(1)[:, None]).tocsr(), known, trust, _families(nearest))
 
     def smoothed(self, posterior: Posterior, allowed: Bool[np.ndarray, "deployment groups"]) -> Posterior:
         """The groups keep their shares: only seen groups have labelled voters, who would starve the missing ones."""
@@ -43,6 +45,14 @@ class Neighbours:
         for _ in range(HOPS):
             votes[labelled:] = ((1 - self.trust) * posterior + self.trust * (self.links @ votes)) * allowed
         return _with_totals(votes[labelled:], posterior.sum(0))
+
+
+def _families(nearest: Int[np.ndarray, "rows neighbours"]) -> Int[np.ndarray, " rows"]:
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    rows = np.arange(len(nearest))
+    return connected_components(csr_array((np.ones(len(rows)), (rows, nearest[:, 0])), (len(rows), len(rows))))[1]
 
 
 def _agreement(votes: Float[np.ndarray, "labelled groups"], members: Float[np.ndarray, "labelled groups"]) -> float:

@@ -45,6 +45,10 @@ class Balance:
     """Above 1 where a network would memorise its labels. Penalties and soft labels count this many times over."""
     drifted: bool = False
     """Whether the sets differ even in the groups that both have."""
+    scarce: Bool[np.ndarray, "attributes classes"] | bool = False
+    """Seen groups whose labelled rows are no fair sample of them."""
+    doubtful: Bool[np.ndarray, "attributes classes"] | bool = False
+    """Groups whose membership is not to be believed."""
 
     @property
     def trust(self) -> int:

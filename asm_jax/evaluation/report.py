@@ -1,4 +1,4 @@
-"""One self-contained page about a run. Unless asked, it holds none of the user's images or cells."""
+"""One self-contained page about a run. Unless asked, it holds none of the user's images, and never a cell."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,13 +9,11 @@ from jaxtyping import Float
 
 from asm_jax.core.bags import Membership, Pools, balanced_slots
 from asm_jax.data.sets import Dataset
-from asm_jax.evaluation import figures, pages
+from asm_jax.evaluation import advice, figures, pages
 from asm_jax.models.network import Codes
 from asm_jax.models.trained import TrainedModel, encode_rows
 
 POINTS_A_SET = 500
-CANDIDATES = 10
-CANDIDATE_GROUPS = 24
 EXAMPLES = 12
 ATTENTION_BAG = 24
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#6a3d9a", "#999933", "#888888")
@@ -46,16 +44,15 @@ def render(
         title=title,
         oracle=results["oracle"],
         results=results,
+        advice=advice,
         problem=problem,
         groups=problem.groups,
-        counts=problem.groups.count(problem.labelled),
+        counts=problem.groups.count(problem.labelled)[problem.groups.possible],
         missing=problem.missing,
-        possible=problem.groups.possible,
         show_data=show_data,
         images=picture is not None,
         curves={stage: {name: figures.curve(line) for name, line in lines.items()} for stage, lines in curves.items()},
         scatter=_scatter(dataset, model, insight.posterior, rng),
-        candidates=_candidates(dataset, insight.posterior, show_data) if insight.posterior else [],
         gallery=_gallery(dataset, model, insight, picture, rng) if picture and show_data else None,
     )
 
@@ -77,26 +74,6 @@ def _scatter(
         "colours": dict(zip(named, COLOURS, strict=False)),
         "other": COLOURS[-1] if not np.isin(member, named).all() else None,
     }
-
-
-def _candidates(dataset: Dataset, posterior: Membership, show_data: bool) -> list[dict[str, Any]]:
-    problem = dataset.problem
-    picture = problem.encoding.picture if show_data else None
-    lists = []
-    for group in np.flatnonzero(problem.missing)[:CANDIDATE_GROUPS]:
-        weights = posterior.weights_in(int(group))
-        rows = [
-            {
-                "name": name if isinstance(name := dataset.row_names(np.array([row]))[0], str) else f"row {name}",
-                "probability": weights[row],
-                "cells": dataset.row_cells(row) if show_data else {},
-                "picture": picture(problem.deployment.rows[row : row + 1][0]) if picture else None,
-            }
-            for row in np.argsort(-weights, stable=True)[:CANDIDATES].tolist()
-            if weights[row] > 0
-        ]
-        lists.append({"group": problem.groups.name(int(group)), "rows": rows})
-    return lists
 
 
 def _gallery(

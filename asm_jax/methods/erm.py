@@ -1,7 +1,8 @@
 """Empirical risk minimisation, on balanced batches (Kamiran and Calders) unless ``bags.balanced`` is off."""
 
+import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 from ml_collections import ConfigDict
 
 from asm_jax.balancing.scheme import Balance
@@ -35,11 +36,22 @@ def sampler(part: Part, config: ConfigDict) -> BagSampler:
 
 
 def stage(
-    name: str, problem: Problem, network: Network, config: ConfigDict, cost: Cost | None = None, steps: int = 0
+    name: str,
+    problem: Problem,
+    network: Network,
+    config: ConfigDict,
+    cost: Cost | None = None,
+    steps: int = 0,
+    values: Bool[np.ndarray, " attributes"] | None = None,
 ) -> Stage:
-    """What the baselines share: labelled bags, and weights chosen by held-out cross-entropy, whatever the cost."""
+    """What the baselines share: labelled bags, and weights chosen by held-out cross-entropy, whatever the cost.
+
+    ``values`` keeps to some attribute values. The same rows are held out as without it.
+    """
     mean_cost, fresh = Partial(_mean_cost, network), Partial(_fresh, network)
     training, held_out = hold_out(problem, config.held_out, config.seed)
+    if values is not None:
+        training, held_out = training.within(values), held_out and held_out.within(values)
     learner = Learner.of(network, config, len(problem.labelled), steps or config.steps)
     judge = held_out and learner.judge("held-out cross-entropy", mean_cost, sampler(held_out, config).labelled)
     return learner.stage(name, cost or mean_cost, fresh, sampler(training, config).labelled, config.bags.count, judge)

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
+from asm_jax.balancing.calibration import LOWEST_LOGIT
 from asm_jax.balancing.scheme import Balance
 from asm_jax.core.bags import slot_shares
 from asm_jax.core.state import Params
@@ -46,22 +47,38 @@ def linear_heads(problem: Problem, balance: Balance, network: Network, params: P
 
 def fit_linear(z: Float[np.ndarray, "rows z"], targets: Float[np.ndarray, "rows classes"]) -> Params:
     """Logistic regression, where ``targets`` holds each row's weight as an example of each class."""
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
-
     centre, scale = z.mean(0), z.std(0) + 1e-6
-    inputs = np.column_stack([(z - centre) / scale, np.ones(len(z))])
-    targets = targets / targets.sum()
-    totals = targets.sum(1, keepdims=True)
-
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(inputs.shape[1], -1)
-        log_probabilities = log_softmax(inputs @ weights, axis=1)
-        gradient = inputs.T @ (totals * np.exp(log_probabilities) - targets) + PENALTY * weights
-        return PENALTY / 2 * flat @ flat - (targets * log_probabilities).sum(), gradient.ravel()
-
-    start = np.zeros(inputs.shape[1] * targets.shape[1])
-    weights = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 300}).x
-    weights = weights.reshape(inputs.shape[1], -1)
+    weights = logistic((z - centre) / scale, targets, PENALTY, steps=300)
     kernel = weights[:-1] / scale[:, None]
     return {"kernel": kernel.astype(np.float32), "bias": (weights[-1] - centre @ kernel).astype(np.float32)}
+
+
+def logistic(
+    x: Float[np.ndarray, "rows features"],
+    targets: Float[np.ndarray, "rows classes"],
+    penalty: float,
+    steps: int,
+    start: Float[np.ndarray, "features+1 classes"] | None = None,
+) -> Float[np.ndarray, "features+1 classes"]:
+    """The kernel, and under it the bias. The arithmetic has the precision of ``targets``."""
+    from scipy.optimize import minimize
+
+    # Rows run along the last axis, where NumPy's sums over a few classes are fast.
+    inputs = np.vstack([x.T, np.ones((1, len(x)))], dtype=targets.dtype)
+    wanted = np.ascontiguousarray(targets.T / targets.sum())
+    totals, penalised = wanted.sum(0, keepdims=True), np.append(np.full(x.shape[1], penalty), penalty / 100)[:, None]
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = flat.reshape(len(inputs), -1)
+        logits = weights.T.astype(targets.dtype) @ inputs
+        logits -= logits.max(0, keepdims=True)
+        odds = np.exp(np.maximum(logits, LOWEST_LOGIT))
+        sums = odds.sum(0, keepdims=True)
+        value = (totals * np.log(sums)).sum(dtype=float) - (wanted * logits).sum(dtype=float)
+        gradient = inputs @ (totals / sums * odds - wanted).T + penalised * weights
+        return value + (penalised * weights**2).sum() / 2, gradient.ravel()
+
+    first = np.zeros(len(inputs) * len(wanted)) if start is None else start.ravel()
+    return minimize(objective, first, jac=True, method="L-BFGS-B", options={"maxiter": steps}).x.reshape(
+        len(inputs), -1
+    )

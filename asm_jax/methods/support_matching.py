@@ -1,6 +1,7 @@
 """Adversarial support matching (Algorithm 1)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -64,7 +65,9 @@ SETTINGS = {
 
 def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer, config: ConfigDict) -> Outcome:
     outcome = trainer.run(stage(problem, balance, network, config))
-    return outcome.with_parts(linear_heads(problem, balance, network, outcome.network, config.seed))
+    labelled = hold_out(problem, config.held_out, config.seed)[0].problem.labelled
+    heads = linear_heads(replace(problem, labelled=labelled), balance, network, outcome.network, config.seed)
+    return outcome.with_parts(heads)
 
 
 def stage(problem: Problem, balance: Balance, network: Network, config: ConfigDict) -> Stage:
@@ -99,10 +102,11 @@ def stage(problem: Problem, balance: Balance, network: Network, config: ConfigDi
 
 
 def _emphasis(problem: Problem, balance: Balance) -> Float[np.ndarray, "attributes classes"]:
-    """A few rows can be matched with another group's only by emptying z."""
+    """A few rows can be matched with another group's only by emptying z. So can a value with one class."""
     assert balance.membership
     found = balance.membership.shares.reshape(problem.groups.shape) * len(problem.deployment)
     rows = problem.groups.count(problem.labelled) + found
+    rows = rows * (balance.wanted.sum(1, keepdims=True) > 1)
     return (balance.wanted * np.maximum(rows / (rows + ROWS_TO_MATCH), 1e-3)).astype(np.float32)
 
 

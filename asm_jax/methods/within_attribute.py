@@ -1,7 +1,5 @@
 """ERM on only the attribute values that have every class, so that the attribute says nothing of the class."""
 
-from dataclasses import replace
-
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -19,8 +17,7 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     complete = np.asarray(problem.seen.all(1))
     if not complete.any():
         raise UserError("method=within_attribute needs an attribute value with labelled rows of every class.")
-    reduced = replace(problem, labelled=problem.labelled.subset(complete[problem.labelled.attributes]))
-    return trainer.run(erm.stage("within attribute", reduced, network, config))
+    return trainer.run(erm.stage("within attribute", problem, network, config, values=complete))
 
 
 METHOD = Method("within_attribute", train)

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from asm_jax.data.sets import Problem
+from asm_jax.evaluation import advice, wording
 from asm_jax.progress import printable
 from asm_jax.terminal.scores import show_scores
 from asm_jax.terminal.tables import show_table
@@ -38,8 +39,31 @@ def show_results(console: Console, results: dict[str, Any]) -> None:
     for check in results["checks"]:
         mark = Text("ok   ", "green") if check["passed"] else Text("CHECK", "bold red")
         console.print(mark, printable(check["message"]), markup=False, emoji=False, soft_wrap=True)
-    if shares := results["deployment_shares"]:
-        rows = [[group["attribute"], group["class"], f"{group['share']:.3f}"] for group in shares]
-        show_table(console, f"Groups in the deployment set{oracle}", ["attribute", "class", "estimated share"], rows)
+    estimated = results["estimated"]
+    _show_estimates(console, estimated, oracle)
     if results["test"]:
         show_scores(console, results["test"], oracle)
+    console.print(Text(f"\n{printable(estimated['verdict'])}{oracle}", "bold"), soft_wrap=True)
+    console.print(Text(f"Next: {estimated['next_step']}"), soft_wrap=True)
+
+
+def _show_estimates(console: Console, estimated: dict[str, Any], oracle: str) -> None:
+    def ranged(value: float | None, interval: Any) -> str:
+        return "?" if value is None else f"{value:.2f} ({interval[0]:.2f}-{interval[1]:.2f})"
+
+    def plain(value: float | None) -> str:
+        return "?" if value is None else f"{value:.2f}"
+
+    order, rows = advice.most_telling_first(estimated["groups"]), []
+    for position in order[: advice.SHOWN_GROUPS]:
+        group, ordinary = estimated["groups"][position], estimated["ordinary"]["groups"][position]
+        name = Text(printable(f"{group['attribute']}:{group['class']}"), "red" * group["missing_from_train"])
+        share, accuracy = ranged(group["share"], group["share_interval"]), ranged(group["accuracy"], group["interval"])
+        rows.append([name, share, accuracy, group["basis"], plain(ordinary["accuracy"])])
+    for (label, value, interval), (_, other, _) in zip(
+        wording.summary(estimated), wording.summary(estimated["ordinary"]), strict=True
+    ):
+        rows.append([label, "", ranged(value, interval), "", plain(other)])
+    some = f", for the weakest {advice.SHOWN_GROUPS} of {len(order)} groups" * (len(order) > advice.SHOWN_GROUPS)
+    header = ["group", "share", "accuracy", "", "ordinary"]
+    show_table(console, f"Estimated for the deployment set{some}{oracle}", header, rows)

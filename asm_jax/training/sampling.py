@@ -95,6 +95,10 @@ class Part:
     problem: Problem
     deployment_positions: Int[np.ndarray, " rows"]
 
+    def within(self, values: Bool[np.ndarray, " attributes"]) -> "Part":
+        labelled = self.problem.labelled
+        return replace(self, problem=replace(self.problem, labelled=labelled.subset(values[labelled.attributes])))
+
     def sampler(
         self,
         size: int,

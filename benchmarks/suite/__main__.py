@@ -1,6 +1,6 @@
 """Run the suite, and print one summary. Floors, ceilings and finished runs are kept, and not computed again.
 
-python -m benchmarks.suite [development aside stress few_labels] [--seeds 3] [--variant 'no adversary'] [--publish]
+python -m benchmarks.suite [development aside stress few_labels spoiled] [--variant 'no adversary'] [--publish]
 """
 
 import argparse
@@ -25,6 +25,7 @@ from asm_jax.training.loop import Trainer
 from asm_jax.workdir.folder import write_json
 from benchmarks import measure, results
 from benchmarks.scenarios import Scenario
+from benchmarks.suite import honesty
 from benchmarks.suite.problems import PARTS
 from benchmarks.suite.references import accuracies, floor_and_ceiling
 
@@ -59,10 +60,13 @@ def main(arguments: list[str] | None = None) -> None:
         record = _run(flags.out / name, PARTS[part][name], flags.variant, seed)
         print(name, seed, *(f"{key} {record[key]:.3f}" for key in ("floor", "group_mean", "ceiling")), flush=True)
         records.append({"part": part, "variant": flags.variant, "problem": name, **record})
-    problems = by_problem(pd.DataFrame(records))
+    runs = pd.DataFrame(records)
+    problems, candour = by_problem(runs.drop(columns=["ranges", "classes"])), honesty.by_part(runs)
     if flags.publish:
-        _publish(problems)
-    print(results.markdown(problems), results.markdown(by_part(problems)), sep="\n")
+        _publish(problems, "suite", KEYS)
+        if flags.variant == "default" and not flags.only.pattern:
+            _publish(candour, "honesty", ["part"])
+    print(*map(results.markdown, (problems, by_part(problems), candour)), sep="\n")
 
 
 def _run(folder: Path, scenario: Scenario, variant: str, seed: int) -> dict[str, Any]:
@@ -94,6 +98,8 @@ def _score(dataset: Dataset, config: ConfigDict) -> dict[str, Any]:
         "rate_gap": float((by_group.max() - by_group.min()).max()),
         "failed_checks": " ".join(check.name for check in fitted.checks if not check.passed),
         "seconds": seconds,
+        "classes": len(problem.groups.classes),
+        "ranges": honesty.ranges(fitted, dataset),
     }
 
 
@@ -121,10 +127,10 @@ def by_part(problems: pd.DataFrame) -> pd.DataFrame:
     return summary.reset_index()
 
 
-def _publish(problems: pd.DataFrame) -> None:
-    path = results.FOLDER / "suite.csv"
-    rows = pd.concat([*([pd.read_csv(path)] if path.exists() else []), problems]).drop_duplicates(KEYS, keep="last")
-    rows.sort_values(KEYS).to_csv(path, index=False, float_format="%.3f")
+def _publish(new: pd.DataFrame, name: str, keys: list[str]) -> None:
+    path = results.FOLDER / f"{name}.csv"
+    rows = pd.concat([*([pd.read_csv(path)] if path.exists() else []), new]).drop_duplicates(keys, keep="last")
+    rows.sort_values(keys).to_csv(path, index=False, float_format="%.3f")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from asm_jax.data.benchmarks import acs, adult
 from benchmarks.scenarios import SCENARIOS, STRESS, Scenario, whole_faces
+from benchmarks.suite import changes
 from benchmarks.suite.changes import recorded, with_labels
 from benchmarks.suite.tasks import BY_POSITION, Reader, Task, file
 
@@ -138,6 +139,11 @@ PARTS = {
     "aside": _scenarios(_ASIDE) | {"celeba_open_mouth": whole_faces("Mouth_Slightly_Open", "Male", "1:1")},
     "stress": {name: scenario for name, scenario in STRESS.items() if scenario.config in ("adult", "acs")}
     | {"adult_coinciding_recorded": replace(STRESS["adult_coinciding"], change=recorded)},
+    "spoiled": {
+        f"{name}_{change.__name__}": Scenario("table", source=_DEVELOPMENT[name], change=change)
+        for name in ("adult_degree_by_sex", "bank_by_housing", "products_common", "gas")
+        for change in (changes.other_meaning, changes.swapped_labels, changes.shuffled_columns, changes.random_classes)
+    },
     "few_labels": {
         f"{name}_{count}_{'easiest' if easiest else 'random'}": Scenario(
             "table", source=_DEVELOPMENT[name], change=with_labels(count, easiest)
