@@ -185,5 +185,3 @@ class Dataset:
     """Every column that the user's labelled table offers, whether or not it became an input; and hashes of texts."""
     row_names: Callable[[Int[np.ndarray, " rows"]], Any] = lambda rows: rows + 1
     """What the user calls these deployment rows: numbers from 1, or texts."""
-    row_cells: Callable[[int], dict[str, Any]] = lambda row: {}
-    """Some of a deployment row's cells, as the user wrote them."""

@@ -102,7 +102,6 @@ def load(
         dataset,
         header=(*sorted(map(name_key, labelled.names)), *texts),
         row_names=lambda rows: deployment.row_numbers[rows] if ids is None else ids.take(rows).to_pylist(),
-        row_cells=lambda row: {name: deployment[name][row].as_py() for name in chosen.columns[:12]},
     )
     encode = functools.partial(reading.encode, encoding=chosen, embed=embed)
     return answers.of_table(dataset, deployment, data, encode) if data.answers else dataset
