@@ -45,6 +45,13 @@ def publish(name: str, study: Study, new: pd.DataFrame) -> None:
     rows.loc[[key for key in order if key in rows.index]].convert_dtypes().to_csv(path, float_format="%.3f")
 
 
+def merge(name: str, new: pd.DataFrame, keys: list[str]) -> None:
+    """The new rows replace those with the same keys."""
+    path = FOLDER / f"{name}.csv"
+    rows = pd.concat([*([read(name)] if path.exists() else []), new.assign(release=version("asm-jax"))])
+    rows.drop_duplicates(keys, keep="last").to_csv(path, index=False, float_format="%.3f")
+
+
 def markdown(table: pd.DataFrame) -> str:
     def text(value: object) -> str:
         return "" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)

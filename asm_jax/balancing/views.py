@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 COMPONENTS = 384
-STRETCH, MOST_RATIO = 2, 3
+STRETCH_POWER, MOST_STRETCH = 3, 2
 LANDMARKS, LANDMARKS_A_GROUP = (256, 512), 16
 Matrix = Float[np.ndarray, "_ _"]
 
@@ -38,7 +38,10 @@ class Views:
     ) -> Self:
         """The labelled rows come first."""
         by_value, by_group = (_variance_within(x[: len(groups)], parts) for parts in (groups // shape[1], groups))
-        centre, stretch = x.mean(0), np.clip(by_value / by_group, 1, MOST_RATIO) ** STRETCH
+        centre, stretch = (
+            x.mean(0),
+            np.clip(by_value / by_group, 1, MOST_STRETCH ** (1 / STRETCH_POWER)) ** STRETCH_POWER,
+        )
         x = (x - centre) * stretch
         axes = _principal_axes(x, rng) if x.shape[1] > COMPONENTS else None
         landmarks = x[rng.permutation(len(x))[: np.clip(LANDMARKS_A_GROUP * shape[0] * shape[1], *LANDMARKS)]]

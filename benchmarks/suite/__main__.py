@@ -10,7 +10,6 @@ import json
 import re
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +62,9 @@ def main(arguments: list[str] | None = None) -> None:
     runs = pd.DataFrame(records)
     problems, candour = by_problem(runs.drop(columns=["ranges", "classes"])), honesty.by_part(runs)
     if flags.publish:
-        _publish(problems, "suite", KEYS)
+        results.merge("suite", problems, KEYS)
         if flags.variant == "default" and not flags.only.pattern:
-            _publish(candour, "honesty", ["part"])
+            results.merge("honesty", candour, ["part"])
     print(*map(results.markdown, (problems, by_part(problems), candour)), sep="\n")
 
 
@@ -110,7 +109,6 @@ def by_problem(runs: pd.DataFrame) -> pd.DataFrame:
         seconds=means.seconds.round().astype(int),
         seeds=seeds.size(),
         failed_checks=seeds.failed_checks.agg(results.tally),
-        release=version("asm-jax"),
     ).reset_index()
 
 
@@ -125,12 +123,6 @@ def by_part(problems: pd.DataFrame) -> pd.DataFrame:
         rate_gap=("rate_gap", "mean"),
     )
     return summary.reset_index()
-
-
-def _publish(new: pd.DataFrame, name: str, keys: list[str]) -> None:
-    path = results.FOLDER / f"{name}.csv"
-    rows = pd.concat([*([pd.read_csv(path)] if path.exists() else []), new]).drop_duplicates(keys, keep="last")
-    rows.sort_values(keys).to_csv(path, index=False, float_format="%.3f")
 
 
 if __name__ == "__main__":
