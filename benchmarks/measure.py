@@ -3,20 +3,13 @@
 import time
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
 from asm_jax import config as configs
 from asm_jax import experiment, validation
-from asm_jax.data import splits
-from asm_jax.data.sets import Dataset
-from asm_jax.evaluation import metrics
 from benchmarks.scenarios import Scenario
 from benchmarks.shared_stages import Memory, SharingTrainer
-
-LINEAR_ORACLE = {"reference": "linear"}
-"""In place of settings: a group-balanced logistic regression that is given the deployment labels too."""
 
 
 def measure(scenario: Scenario, settings: dict[str, Any], seed: int, memory: Memory) -> dict[str, Any]:
@@ -24,11 +17,8 @@ def measure(scenario: Scenario, settings: dict[str, Any], seed: int, memory: Mem
     config = configured(scenario, settings, seed)
     dataset = scenario.load(config)
     trainer = SharingTrainer(config, memory)
-    if settings == LINEAR_ORACLE:
-        results = {"oracle": True, "test": _linear_oracle(dataset), "checks": []}
-    else:
-        fitted = experiment.fit(config, dataset.problem, trainer, experiment.hidden_labels(config, dataset))
-        results = experiment.summarise(fitted, dataset, trainer)
+    fitted = experiment.fit(config, dataset.problem, trainer, experiment.hidden_labels(config, dataset))
+    results = experiment.summarise(fitted, dataset, trainer)
     test: Any = results["test"]
 
     def mean_over(missing: bool) -> float | None:
@@ -54,8 +44,6 @@ def measure(scenario: Scenario, settings: dict[str, Any], seed: int, memory: Mem
 
 def changes(scenario: Scenario, settings: dict[str, Any]) -> dict[str, Any]:
     """What the settings alter. Variants with the same changes are the same run, in any study."""
-    if settings == LINEAR_ORACLE:
-        return settings
     usual, own = resolved(scenario, {}), resolved(scenario, settings)
     return {key: value for key, value in own.items() if value != usual[key]}
 
@@ -65,17 +53,4 @@ def resolved(scenario: Scenario, settings: dict[str, Any]) -> dict[str, str]:
 
 
 def configured(scenario: Scenario, settings: dict[str, Any], seed: int) -> ConfigDict:
-    own = {} if settings == LINEAR_ORACLE else settings
-    return validation.configured(configs.load(scenario.config), {**scenario.settings, **own, "seed": seed})
-
-
-def _linear_oracle(dataset: Dataset) -> dict[str, Any]:
-    from sklearn.linear_model import LogisticRegression
-
-    problem, test = dataset.problem, dataset.test
-    assert dataset.hidden and test
-    known, encoding = splits.joined(problem.labelled, dataset.hidden), problem.encoding
-    x, test_x = (np.asarray(encoding.features(jnp.asarray(x))) for x in (known.rows[:], test.rows[:]))
-    weights = 1 / problem.groups.count(known)[known.attributes, known.classes]
-    model = LogisticRegression(max_iter=1000).fit(x, known.classes, weights / weights.mean())
-    return metrics.evaluate(model.predict(test_x), test.classes, test.attributes, problem.groups, problem.missing)
+    return validation.configured(configs.load(scenario.config), {**scenario.settings, **settings, "seed": seed})

@@ -1,23 +1,19 @@
 """The problems that studies run on: the papers', harder variations of them, and new choices of label."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from ml_collections import ConfigDict
 
 from asm_jax import experiment
 from asm_jax.data import sources, splits
 from asm_jax.data.batches import generator
-from asm_jax.data.benchmarks import acs, adult, celeba
+from asm_jax.data.benchmarks import adult, celeba
 from asm_jax.data.files.storage import data_folder
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.kinds.numbers import TAIL, NumberColumn
-from asm_jax.data.own import tables as own_tables
 from asm_jax.data.sets import Dataset, Groups, LabelledSet, Rows
 
 Rng = np.random.Generator
@@ -129,28 +125,6 @@ def older(encoding: Any, rows: LabelledSet, rng: Rng) -> LabelledSet:
     return rows.subset(rng.random(len(rows)) < 1 / (1 + np.exp(-1.5 * age)))
 
 
-def new_table_task(
-    read: Callable[[ConfigDict], pd.DataFrame], label: str, attribute: str, dropped: list[str], codes: str = ""
-) -> Callable[[ConfigDict, Rng], Dataset]:
-    """The label and the attribute are expressions. The data takes the same way as a user's files."""
-
-    def load(data: ConfigDict, rng: Rng) -> Dataset:
-        table = read(data).rename(columns=lambda name: name.replace("-", "_"))
-        table = table.assign(y=table.eval(label).astype(int), a=table.eval(attribute).astype(int)).drop(columns=dropped)
-        labelled, deployment, test = (table.iloc[part] for part in splits.random_parts(len(table), [0.4, 0.4], rng))
-        files = {"labelled": labelled, "deployment": deployment.drop(columns=["y", "a"]), "test": test}
-        with tempfile.TemporaryDirectory() as folder:
-            for key, part in files.items():
-                data[key] = str(Path(folder, f"{key}.parquet"))
-                part.to_parquet(data[key], index=False)
-            data.update(label="y", attribute="a", categorical=codes)
-            dataset = own_tables.load(data, rng)
-        hidden = LabelledSet(dataset.problem.deployment.rows, deployment["y"].to_numpy(), deployment["a"].to_numpy())
-        return replace(dataset, hidden=hidden)
-
-    return load
-
-
 def new_celeba_task(label: str, attribute: str, size: int = 64) -> Callable[[ConfigDict, Rng], Dataset]:
     def load(data: ConfigDict, rng: Rng) -> Dataset:
         folder, encoding, groups = data_folder(data, "celeba"), ImageEncoding(size), Groups(("0", "1"), (0, 1))
@@ -172,19 +146,6 @@ def ten_digits(data: ConfigDict, rng: Rng) -> Dataset:
 
 def missing(groups: str) -> dict[str, str]:
     return {"data.missing": groups}
-
-
-def adult_task(label: str, attribute: str, lacking: str, *dropped: str) -> Scenario:
-    return Scenario(
-        "table", missing(lacking), source=new_table_task(adult.read_table, label, attribute, ["fnlwgt", *dropped])
-    )
-
-
-def acs_task(label: str, attribute: str, lacking: str, *dropped: str) -> Scenario:
-    codes = ",".join(name for name in acs.INPUTS[2:] if name not in dropped)
-    return Scenario(
-        "table", missing(lacking), source=new_table_task(acs.read_table, label, attribute, list(dropped), codes)
-    )
 
 
 def whole_faces(label: str, attribute: str, lacking: str) -> Scenario:
@@ -239,17 +200,6 @@ GREY_DIGITS = {
     "mnist_inverted": Scenario("cmnist_missing_colour", change=restyled(np.invert)),
     "mnist_on_stripes": Scenario("cmnist_missing_colour", change=restyled(on_stripes)),
 }
-NEW_TABLES = {
-    "adult_degree_by_sex": adult_task("education_num >= 13", "sex", "0:1", "education", "education_num", "sex"),
-    "adult_long_hours_by_age": adult_task("hours_per_week > 40", "age >= 40", "1:0", "hours_per_week", "age"),
-    "adult_income_by_race": adult_task("income", "race == 'White'", "0:1", "income", "race"),
-    "adult_income_by_marriage": adult_task(
-        "income", "marital_status == 'Married-civ-spouse'", "1:0", "income", "marital_status"
-    ),
-    "acs_married_by_nativity": acs_task("MAR == 1", "NATIVITY == 2", "1:1", "MAR", "NATIVITY"),
-    "acs_employed_by_sex": acs_task("ESR == 1", "SEX == 2", "1:1", "ESR", "SEX"),
-    "acs_degree_by_age": acs_task("SCHL >= 21", "AGEP >= 50", "1:1", "SCHL", "AGEP"),
-}
 NEW_IMAGES = {
     "ten_digits": Scenario("images", source=ten_digits),
     "celeba_open_mouth_by_gender": Scenario(
@@ -257,6 +207,6 @@ NEW_IMAGES = {
     ),
     "celeba_gender_by_youth": Scenario("images", missing("0:0"), source=new_celeba_task("Male", "Young")),
 }
-SCENARIOS = PAPERS | FEATURES | STRESS | GREY_DIGITS | NEW_TABLES | NEW_IMAGES | WHOLE_FACES
+SCENARIOS = PAPERS | FEATURES | STRESS | GREY_DIGITS | NEW_IMAGES | WHOLE_FACES
 SCENARIOS["dialogue_acts"] = Scenario("dialogue_acts")
 SCENARIOS["cmnist_few_steps"] = Scenario("cmnist", {"steps": 300})  # for batches of four times the usual rows

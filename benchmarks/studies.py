@@ -5,8 +5,7 @@ from typing import Any
 
 from asm_jax.methods import METHODS
 from asm_jax.models.discriminator import POOLINGS
-from benchmarks.measure import LINEAR_ORACLE
-from benchmarks.scenarios import FEATURES, GREY_DIGITS, NEW_IMAGES, NEW_TABLES, PAPERS, STRESS, WHOLE_FACES
+from benchmarks.scenarios import FEATURES, GREY_DIGITS, NEW_IMAGES, PAPERS, STRESS, WHOLE_FACES
 
 Variants = dict[str, dict[str, Any]]
 
@@ -71,7 +70,9 @@ STUDIES = {
         ("robust", "group_mean", "worst_group", "rate_gap", "probe"),
         range(3),
     ),
-    "whole_faces": Study(tuple(WHOLE_FACES), OURS, ("robust", "worst_group", "share_error", "probe"), range(3)),
+    "photographs": Study(
+        (*WHOLE_FACES, "pacs"), OURS, ("robust", "group_mean", "worst_group", "missing_groups", "probe"), range(3)
+    ),
     "discriminators_quick": Study(("cmnist", "adult"), poolings("papers' objective", TRUE_BAGS), seeds=range(3)),
     "discriminators_by_balancing": Study(
         ("cmnist", "adult"),
@@ -123,28 +124,6 @@ STUDIES = {
         ("robust", "missing_groups"),
         shared=TRUE_BAGS,
     ),
-    "ablations": Study(
-        ("cmnist_missing_colour", "adult", "acs", "pacs"),
-        OURS
-        | {
-            "no adversary": {"loss.adversarial": 0.0},
-            "no decoder": {"loss.reconstruction": 0.0},
-            "no class head": {"loss.classes": 0.0},
-            "sets matched, not classes": {"within_class": False},
-            "no further rounds": {"likelihood.rounds": 0},
-            "no contrast": {"likelihood.contrast": False},
-            "no neighbours": {"likelihood.neighbours": False},
-            "no held-out choice": {"held_out": 0.0},
-            "no pseudo-labels": {"likelihood.pseudo_labels": False},
-            "no weight decay": {"optimiser.weight_decay": 0.0, "optimiser.prior": 0.0},
-            "no augmentation": {},
-        },
-        ("robust", "worst_group", "share_error", "probe"),
-        by_scenario={
-            "cmnist_missing_colour": {"no augmentation": {"augment.warp": 0.0, "augment.shift": 0.0}},
-            **{name: {"no augmentation": {"augment.dropout": 0.0}} for name in ("adult", "acs", "pacs")},
-        },
-    ),
     "stop_gradient": Study(
         ("cmnist", "adult"), {"no stop": {"stop_gradient": False}, "stop": {"stop_gradient": True}}, shared=TRUE_BAGS
     ),
@@ -158,14 +137,10 @@ STUDIES = {
         },
         ("robust", "probe", "failed_checks"),
     ),
-    "grey_digits": Study(
-        tuple(GREY_DIGITS), OURS | ERM | {"george": {"method": "george"}}, ("robust", "failed_checks"), range(3)
-    ),
-    "stress": Study(tuple(STRESS), OURS | ERM, ("robust", "group_mean", "failed_checks"), range(3)),
-    "new_tables": Study(
-        tuple(NEW_TABLES),
-        OURS | ERM | {"linear": LINEAR_ORACLE},
-        ("group_mean", "missing_groups", "failed_checks"),
+    "hard_digits": Study(
+        (*GREY_DIGITS, *(name for name in STRESS if name.startswith("cmnist"))),
+        OURS | ERM,
+        ("robust", "group_mean", "failed_checks"),
         range(3),
     ),
     "new_images": Study(tuple(NEW_IMAGES), OURS | ERM, ("missing_groups", "seen_groups", "failed_checks"), range(1)),

@@ -110,7 +110,9 @@ def test_a_value_whose_classes_mean_the_opposite_is_named(missing, shape):
     labelled = dataset.problem.labelled
     swapped = replace(labelled, classes=np.where(labelled.attributes == 0, 1 - labelled.classes, labelled.classes))
     balance = balanced(replace(dataset.problem, labelled=swapped))
-    assert "rows of a contradict" in next(check.message for check in balance.checks if check.name == "same_meaning")
+    assert "attribute is a contradict" in next(
+        check.message for check in balance.checks if check.name == "same_meaning"
+    )
     assert balance.doubtful[0].all() and not balance.doubtful[1:].any()
 
 

@@ -28,7 +28,7 @@ def test_the_page_holds_no_cells_and_labels_stay_text(tmp_path, capsys):
     assert "<script" not in page
     assert "http" not in page.replace("http-equiv", "")
     assert not any(town in page for town in TOWNS)
-    assert page.index("the worst group") < page.index("Next:") < page.index('id="groups"') < page.index("<polyline")
+    assert page.index("Next:") < page.index('id="groups"') < page.index("<polyline")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")

@@ -81,12 +81,12 @@ def groups_found(groups: Groups, sought: Chosen, doubtful: Chosen, dropped: Chos
 def same_meaning(groups: Groups, contradicted: Bool[np.ndarray, " attributes"]) -> Check:
     if not contradicted.any():
         return Check("same_meaning", True, "No attribute value contradicts the others on what a class looks like.")
+    named = some([groups.attributes[value] for value in np.flatnonzero(contradicted)])
     return Check(
         "same_meaning",
         False,
-        f"The rows of {some([groups.attributes[value] for value in np.flatnonzero(contradicted)])} contradict what the "
-        "other attribute values say that the classes look like. Labels may be the wrong way round, a class may mean "
-        "something else there, or those rows have drifted.",
+        f"Rows whose attribute is {named} contradict what the other values say that the classes look like. Labels may "
+        "be the wrong way round, a class may mean something else there, or those rows have drifted.",
     )
 
 

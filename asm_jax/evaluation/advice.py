@@ -28,14 +28,17 @@ def commands(next_step: str) -> list[str]:
 
 
 def most_telling_first(groups: Sequence[dict[str, Any]]) -> list[int]:
-    """Positions. Groups that are too many to show are ordered by the low end of their range."""
-    positions = list(range(len(groups)))
-    return positions if len(groups) <= SHOWN_GROUPS else sorted(positions, key=lambda at: groups[at]["interval"][0])
+    """Positions. Of too many to show, missing groups come first, and the weakest first among equals."""
+    if len(groups) <= SHOWN_GROUPS:
+        return list(range(len(groups)))
+    return sorted(
+        range(len(groups)), key=lambda at: (not groups[at]["missing_from_train"], groups[at]["accuracy"] or 0)
+    )
 
 
 def verdict(estimated: dict[str, Any], checks: Sequence[dict[str, Any]], test: dict[str, Any] | None) -> dict[str, str]:
     failed = [check["name"] for check in checks if not check["passed"]]
-    tested = bool(test) and all(g["count"] for g in (test or {})["groups"] if g["missing_from_train"])
+    tested = test is not None and _covers_missing_groups(test)
     said = _accuracy_of(test, "On the test set") if test and tested else _estimate_in_words(estimated)
     if failed:
         count = f"{len(failed)} checks" if len(failed) > 1 else "a check"
@@ -50,9 +53,17 @@ def verdict(estimated: dict[str, Any], checks: Sequence[dict[str, Any]], test: d
     return {"verdict": said, "next_step": "If that is good enough, use predict on new rows." if settled else MEASURE}
 
 
+def _covers_missing_groups(test: dict[str, Any]) -> bool:
+    counts = [group["count"] for group in test["groups"] if group["missing_from_train"]]
+    return test["group_mean_accuracy"] is not None and all(counts)
+
+
 def _accuracy_of(figures: dict[str, Any], opening: str) -> str:
     low, high = figures["intervals"]["worst_group_accuracy"]
-    return f"{opening}, the worst group's accuracy is {figures['worst_group_accuracy']:.2f} ({low:.2f} to {high:.2f})."
+    return (
+        f"{opening}, the mean accuracy of the groups is {figures['group_mean_accuracy']:.2f}, and the worst group's is "
+        f"{figures['worst_group_accuracy']:.2f} ({low:.2f} to {high:.2f})."
+    )
 
 
 def _estimate_in_words(estimated: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from asm_jax.data.sets import Groups
-from asm_jax.evaluation import metrics
+from asm_jax.evaluation import intervals, metrics
 from asm_jax.evaluation.scoring import Outputs
 
 MEASURED, INFERRED, UNKNOWABLE = BASES = "measured", "inferred", "unknown"
@@ -139,8 +139,8 @@ def figures(own: Opinions, grounds: Grounds, beside: Opinions | None = None) -> 
     of_possible = Ranged(*(part[possible] for part in accuracy))
     summary = {
         "group_mean_accuracy": _mean(of_possible).figure(),
-        "worst_group_accuracy": Ranged(*(part.min() for part in of_possible)).figure(),
-        "auc": _auc(own, basis, bool(grounds.inferable.any())),
+        "worst_group_accuracy": _least(of_possible).figure(),
+        "auc": _auc(own, basis, bool((bases[possible] == 1).any())),
     }
     return {
         **{name: value for name, (value, _) in summary.items()},
@@ -168,11 +168,17 @@ def _mean(rates: Ranged) -> Ranged:
     return Ranged(rates.value.mean(), max(low / len(known), 0), min(high / len(known), 1))
 
 
-def _auc(opinions: Opinions, basis: str, inferable: bool) -> metrics.Figure:
+def _least(rates: Ranged) -> Ranged:
+    """The lowest of many figures is probably an unlucky one, so the upper end has to hold for all."""
+    reach = (rates.high - rates.value) * intervals.z_for(len(rates.value)) / intervals.Z_95
+    return Ranged(rates.value.min(), rates.low.min(), np.fmin(rates.value + reach, 1).min())
+
+
+def _auc(opinions: Opinions, basis: str, any_inferred: bool) -> metrics.Figure:
     (held_out, interval), (by_posterior, _) = opinions.held_out_auc, opinions.auc_by_posterior
     if basis == MEASURED and interval:
         return held_out, interval
-    if by_posterior is None or not inferable:
+    if by_posterior is None or not any_inferred:
         return ANYTHING.figure()
     both = _angle([by_posterior, by_posterior if held_out is None else held_out])
     margin = OF_AUC * (1 if basis == INFERRED else 2)

@@ -64,6 +64,6 @@ def _show_estimates(console: Console, estimated: dict[str, Any], oracle: str) ->
         wording.summary(estimated), wording.summary(estimated["ordinary"]), strict=True
     ):
         rows.append([label, "", ranged(value, interval), "", plain(other)])
-    some = f", for the weakest {advice.SHOWN_GROUPS} of {len(order)} groups" * (len(order) > advice.SHOWN_GROUPS)
+    some = f", for {advice.SHOWN_GROUPS} of {len(order)} groups" * (len(order) > advice.SHOWN_GROUPS)
     header = ["group", "share", "accuracy", "", "ordinary"]
     show_table(console, f"Estimated for the deployment set{some}{oracle}", header, rows)

@@ -34,6 +34,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no further rounds": {"likelihood.rounds": 0},
     "no contrast": {"likelihood.contrast": False},
     "no neighbours": {"likelihood.neighbours": False},
+    "no pseudo-labels": {"likelihood.pseudo_labels": False},
     "erm": {"method": "erm"},
 }
 KEYS = ["part", "variant", "problem"]
