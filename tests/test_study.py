@@ -5,29 +5,29 @@ import pytest
 
 from asm_jax import config
 from benchmarks import study
-from benchmarks.measure import LINEAR_ORACLE, measure
+from benchmarks.measure import measure
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.studies import STUDIES, Study
 
 
 def test_a_study_shows_failures_and_skips_finished_runs(generated_data, monkeypatch, capsys):
     monkeypatch.setenv("ASM_JAX_DATA", str(generated_data))
-    variants = {"linear": LINEAR_ORACLE, "broken": {"steps": 0}}
-    monkeypatch.setitem(STUDIES, "small", Study(("acs_employed_by_sex",), variants, ("group_mean",)))
+    variants = {"oracle": {"method": "erm", "hidden_labels": True, "steps": 25}, "broken": {"steps": 0}}
+    monkeypatch.setitem(STUDIES, "small", Study(("acs",), variants, ("group_mean",)))
     monkeypatch.setattr(study.results, "FOLDER", Path("published"))
     Path("published").mkdir()
     study.main(["small", "--seeds=2", "--out=.", "--publish"])
-    assert "| linear | True | 2 | 0." in Path("small.md").read_text()
+    assert "| oracle | True | 2 | 0." in Path("small.md").read_text()
     published = study.results.read("small").set_index("variant")
-    assert (published.seeds.to_dict(), published.failed_runs["broken"]) == ({"linear": 2, "broken": 0}, 2)
+    assert (published.seeds.to_dict(), published.failed_runs["broken"]) == ({"oracle": 2, "broken": 0}, 2)
     assert len(pd.read_csv("small.csv")) == 4
     assert Path("small.png").read_bytes().startswith(b"\x89PNG")
     capsys.readouterr()
     study.main(["small", "--seeds=2", "--out=."])
-    assert "linear 0:" not in capsys.readouterr().out
-    monkeypatch.setitem(config.TABLES, "steps", 7)
+    assert "oracle 0:" not in capsys.readouterr().out
+    monkeypatch.setitem(config.TABLES, "held_out", 0.2)
     study.main(["small", "--seeds=1", "--out=."])
-    assert "linear 0:" in capsys.readouterr().out
+    assert "oracle 0:" in capsys.readouterr().out
 
 
 def test_a_shared_first_stage_changes_no_result(generated_data, monkeypatch):

@@ -28,6 +28,8 @@ def test_the_suite_scores_a_problem_between_its_floor_and_ceiling_and_keeps_its_
     (row,) = pd.read_csv("suite.csv").itertuples()
     assert 0.85 < row.floor < row.ceiling < 0.96
     assert row.group_mean == pytest.approx(row.ceiling, abs=0.02)
+    (honesty,) = pd.read_csv("honesty.csv").itertuples()
+    assert (honesty.missing_groups, honesty.accuracy_held, honesty.good_runs) == (1, 1, "0 of 1")
     monkeypatch.setattr(suite.experiment, "fit", None)
     suite.main(["aside", "--seeds=1", "--out=.", "--publish"])
     assert len(pd.read_csv("suite.csv")) == 1

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 NEIGHBOURS, HOPS = 8, 10
 CHUNK_ROWS = 128
 MOST_TRUST = 0.95
+KEPT_VARIANCE = 0.98
 RIDGE = 10.0
 """As a multiple of the mean variance: only the few directions in which groups spread most are shortened."""
 Posterior = Float[np.ndarray, "deployment groups"]
@@ -31,7 +32,7 @@ class Neighbours:
         labelled, members = len(known), known.astype(np.float32)
         scatter = x[:labelled] - members @ (members.T @ x[:labelled] / np.maximum(members.sum(0), 1)[:, None])
         variances, axes = np.linalg.eigh(scatter.T @ scatter)
-        nearest = _nearest(x @ (axes / np.sqrt(variances + RIDGE * variances.mean() + 1e-6)[None]))
+        nearest = _nearest(_widest(x @ (axes / np.sqrt(variances + RIDGE * variances.mean() + 1e-6)[None])))
         starts = np.arange(len(x) + 1) * nearest.shape[1]
         links = csr_array((np.ones(nearest.size, np.float32), nearest.ravel(), starts), (len(x), len(x)))
         trust = MOST_TRUST * _agreement(links[:labelled, :labelled] @ members, members)
@@ -72,11 +73,17 @@ def _with_totals(posterior: Posterior, totals: Float[np.ndarray, " groups"]) -> 
     return (scaled / scaled.sum(1, keepdims=True)).astype(np.float32)
 
 
+def _widest(x: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "rows fewer"]:
+    order = np.argsort(-(variances := x.var(0)))
+    return x[:, order[: np.searchsorted(variances[order].cumsum(), KEPT_VARIANCE * variances.sum()) + 1]]
+
+
 def _nearest(x: Float[np.ndarray, "rows features"]) -> Int[np.ndarray, "rows neighbours"]:
-    nearest, half_squares = np.empty((len(x), min(NEIGHBOURS, len(x) - 1)), int), (x**2).sum(1) / 2
+    nearest = np.empty((len(x), min(NEIGHBOURS, len(x) - 1)), int)
+    # One product gives half the squared distance, negated, but for a term that is the same along a row.
+    own, others = (np.column_stack([x, last]) for last in (np.ones(len(x), x.dtype), -(x**2).sum(1) / 2))
     for start in range(0, len(x), CHUNK_ROWS):
-        closeness = x[start : start + CHUNK_ROWS] @ x.T
-        closeness -= half_squares[None]
+        closeness = own[start : start + CHUNK_ROWS] @ others.T
         rows = np.arange(len(closeness))
         taken = start + rows
         for rank in range(nearest.shape[1]):  # several times faster than a partial sort
