@@ -22,7 +22,8 @@ from asm_jax.data.batches import generator
 from asm_jax.methods import support_matching
 from asm_jax.models.network import Network
 from asm_jax.training import devices
-from asm_jax.training.loop import Trainer, initial_state
+from asm_jax.training.first_weights import initial_state
+from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Stage
 from benchmarks.machine import apart, matrix_rate
 

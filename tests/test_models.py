@@ -56,7 +56,13 @@ def strided(x, kernel, stride):
     )
 
 
-def test_downsampling_is_a_strided_convolution():
+@pytest.fixture(params=["cpu", "default"])
+def each_form(request, monkeypatch):
+    """The CPU's form of a layer, and that of accelerators, on whichever device is here."""
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *inputs, **forms: forms[request.param](*inputs))
+
+
+def test_downsampling_is_a_strided_convolution(each_form):
     x = rng.standard_normal((2, 8, 8, 3), np.float32)
     params = randomised(Downsample(5), x)
     dense = params["params"]["Dense_0"]
@@ -65,7 +71,7 @@ def test_downsampling_is_a_strided_convolution():
 
 
 @pytest.mark.parametrize(("scale", "width"), [(1, 5), (1, 2), (0.5, 5), (2, 5)])
-def test_the_published_convolutions_and_their_gradients_equal_xlas(scale, width):
+def test_the_published_convolutions_and_their_gradients_equal_xlas(scale, width, each_form):
     def reference(params, x):
         kernel, bias = params["params"]["kernel"], params["params"]["bias"][None, None, None]
         if scale == 2:
