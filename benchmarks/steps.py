@@ -10,6 +10,7 @@ import statistics
 import timeit
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 import jax
 from jax.extend.core import Jaxpr, jaxprs_in_params
@@ -21,9 +22,10 @@ from asm_jax.data import sources
 from asm_jax.data.batches import generator
 from asm_jax.methods import support_matching
 from asm_jax.models.network import Network
-from asm_jax.training import devices
+from asm_jax.training import devices, programs
 from asm_jax.training.first_weights import initial_state
 from asm_jax.training.loop import Trainer
+from asm_jax.training.programs import worth_optimising
 from asm_jax.training.stage import Stage
 from benchmarks.machine import apart, matrix_rate
 
@@ -65,8 +67,9 @@ def time_steps(name: str, precision: str, seconds: float) -> dict[str, float]:
         return devices.local_share(stage.draw(generator(0, "steps"), steps * bags), steps, bags)
 
     def seconds_a_step(calls: int) -> float:
-        """The loop leaves the first call out of its rate."""
-        return 1 / Trainer(0).run(replace(stage, steps=(calls + 1) * block)).steps_per_second
+        """Compiled as for the whole schedule. The loop leaves the first call out of its rate."""
+        with mock.patch.object(programs, "worth_optimising", lambda _, inputs: worth_optimising(stage.steps, inputs)):
+            return 1 / Trainer(0).run(replace(stage, steps=(calls + 1) * block)).steps_per_second
 
     calls = 1
     while (step := seconds_a_step(calls)) * block * calls < seconds / 2:
