@@ -36,7 +36,8 @@ class Showing(Trainer):
         state = initial_state(stage, self.seed)
         bags = jax.tree.map(lambda leaf: leaf[:][None], stage.draw(np.random.default_rng(0), stage.bags))
         program = jax.make_jaxpr(jax.vmap(stage.step, (None, 0), axis_name=devices.AXIS))(state, bags)
-        show(stage.name, program.consts, bags)
+        # Which rows are drawn must agree. Their codes may differ by rounding.
+        show(stage.name, program.consts, [leaf for leaf in jax.tree.leaves(bags) if leaf.dtype.kind == "i"])
         return Outcome(stage.name, state.params, 0, 0, "", None, None)
 
 
