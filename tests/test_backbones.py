@@ -67,8 +67,8 @@ def test_unfreezing_keeps_the_image_size_and_brings_back_augmentation():
 
 def test_frozen_features_are_cached_and_the_model_needs_no_backbone_folder(resnet_folder, monkeypatch):
     settings = write_images(120) | {"encoder.backbone": resnet_folder, "data.image_size": 32}
-    settings |= {"method": "erm", "steps": 50, "data.test": "labelled"}
-    assert run("images", "w", settings)["test"]["accuracy"] > 0.9
+    settings |= {"method": "erm", "steps": 50}
+    run("images", "w", settings)
     with monkeypatch.context() as patch:
         patch.setattr(features, "chunks", lambda *_: map(pytest.fail, ["computed again"]))
         rows = sources.load(configured("images", settings)).problem.deployment.rows
@@ -79,6 +79,8 @@ def test_frozen_features_are_cached_and_the_model_needs_no_backbone_folder(resne
     predict.main(["--model=w", "--input=deployment", "--output=out.csv"])
     from_cache = SupportMatchingClassifier.load("w").model_.probabilities(rows)
     np.testing.assert_allclose(pd.read_csv("out.csv").probability_flat, from_cache[:, 0], atol=1e-3)
+    tall, green = np.arange(120) // 2 % 2, np.arange(120) % 2
+    assert (from_cache.argmax(1) == tall)[green >= tall].mean() > 0.9  # in the labelled groups
 
 
 def test_fine_tuning_moves_the_backbone_a_little(resnet_folder):
