@@ -10,6 +10,9 @@ from asm_jax.balancing.evidence import FOLDS, Contrast, Discriminants, Folds, Sc
 from asm_jax.balancing.neighbours import Neighbours, Posterior
 from asm_jax.balancing.views import Matrix, Views
 
+OF_LABELS = 0.5
+"""This much of each score stays that of the labels alone, so that a wrong guess cannot confirm itself."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -92,9 +95,8 @@ class Estimate:
         if sample.answered.any():
             first = replace(first, discriminants=discriminants(estimate.posterior * sample.answered[:, None]))
             estimate = calibrated(first)
-        # Half of each score stays that of the labels alone, so that a wrong guess cannot confirm itself. But labels
-        # in which attribute and class coincide would only hold the estimate back, and it has further to go.
-        share, rounds = (0.5, rounds) if linked_classes(seen).all() else (1.0, 2 * rounds)
+        # Labels in which attribute and class coincide would only hold the estimate back, and it has further to go.
+        share, rounds = (1 - OF_LABELS, rounds) if linked_classes(seen).all() else (1.0, 2 * rounds)
         for _ in range(rounds):
             pairs = zip(first.discriminants, discriminants(estimate.posterior), strict=True)
             estimate = calibrated(replace(first, discriminants=tuple(own.towards(new, share) for own, new in pairs)))

@@ -38,7 +38,7 @@ def one_hot(encoding: Any, x: Float[np.ndarray, "rows columns"]) -> Float[np.nda
 
 def floor_and_ceiling(dataset: Dataset, config: ConfigDict) -> dict[str, float]:
     """The floor ignores the deployment set, and may keep to the attribute values that have every class."""
-    dataset = _as_table(dataset, config) if config.encoder.backbone else dataset
+    dataset = as_table(dataset, config) if config.encoder.backbone else dataset
     labelled, hidden, _ = sets(dataset)
     complete = dataset.problem.seen.all(1)[labelled.attributes]
     choices = [labelled, labelled.subset(complete)] if complete.any() and not complete.all() else [labelled]
@@ -47,7 +47,7 @@ def floor_and_ceiling(dataset: Dataset, config: ConfigDict) -> dict[str, float]:
         return {"floor": floor, "ceiling": _better_model(splits.joined(labelled, hidden), dataset)}
 
 
-def _as_table(dataset: Dataset, config: ConfigDict) -> Dataset:
+def as_table(dataset: Dataset, config: ConfigDict) -> Dataset:
     (_, hidden, test), name = sets(dataset), config.encoder.backbone
     others = splits.joined(hidden, test)
     problem = replace(dataset.problem, deployment=DeploymentSet.of(others.rows))
@@ -55,6 +55,7 @@ def _as_table(dataset: Dataset, config: ConfigDict) -> Dataset:
         backbones.kind_of(name), backbones.pretrained(name), config.encoder.details, problem
     )
     others, first = replace(others, rows=problem.deployment.rows), np.arange(len(others)) < len(hidden)
+    problem = replace(problem, deployment=problem.deployment.subset(first))
     return Dataset(problem, test=others.subset(~first), hidden=others.subset(first))
 
 
