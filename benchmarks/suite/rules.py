@@ -5,6 +5,7 @@ python -m benchmarks.suite.rules [--seeds 3] [--publish]
 
 import argparse
 import itertools
+import re
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from unittest.mock import patch
@@ -19,10 +20,12 @@ from asm_jax.evaluation.deployment_groups import probabilities
 from asm_jax.models.network import Network
 from asm_jax.training.loop import Trainer
 from benchmarks import measure, results
-from benchmarks.scenarios import sets
+from benchmarks.scenarios import SCENARIOS, sets
 from benchmarks.suite.problems import PARTS
 from benchmarks.suite.references import accuracies, as_table
 
+PROBLEMS = PARTS["development"] | {name: SCENARIOS[name] for name in ("adult_no_women", "cmnist_missing_colour")}
+"""The last two have an attribute value without labels."""
 WITHOUT: dict[str, dict[str, Any] | AbstractContextManager[Any]] = {
     "nothing": {},
     "stretching": patch.object(views, "MOST_STRETCH", 1),
@@ -66,9 +69,11 @@ def table() -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--only", type=re.compile, default="", help="a regular expression for the problem")
     parser.add_argument("--publish", action="store_true", help="put the rows in benchmarks/results/rules.csv")
     flags, records = parser.parse_args(), []
-    for (name, scenario), seed in itertools.product(PARTS["development"].items(), range(flags.seeds)):
+    for name, seed in itertools.product(filter(flags.only.search, PROBLEMS), range(flags.seeds)):
+        scenario = PROBLEMS[name]
         dataset = scenario.load(config := measure.configured(scenario, {}, seed))
         dataset = as_table(dataset, config) if config.encoder.backbone else dataset
         for rule, change in WITHOUT.items():
