@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import results
+from benchmarks import answers, drift, intervals, results
 from benchmarks.studies import PUBLISHED
+from benchmarks.suite import rules
 from benchmarks.suite.__main__ import by_part
 
 ROOT = Path(__file__).parents[1]
@@ -81,6 +82,10 @@ TABLES: dict[str, Callable[[], pd.DataFrame]] = {
     "discriminators": lambda: _wide(_discriminators(), "scenario", "variant"),
     "within_class": _within_class,
     "balancing": lambda: _wide(_rows("balancing"), "variant", "scenario"),
+    "answers": answers.table,
+    "rules": rules.table,
+    **intervals.TABLES,
+    **drift.TABLES,
 }
 
 
