@@ -140,12 +140,12 @@ def _limit(x: np.ndarray, inside: np.ndarray, right: np.ndarray, predicted: np.n
 
 
 def coverage(rows: pd.DataFrame) -> pd.DataFrame:
-    kinds = rows.figure.str.replace(r"attribute_accuracy .*", "attribute accuracy", regex=True)
+    kinds = rows.figure.replace({"hgr": "HGR", "auc": "AUC"}).str.replace(
+        r"attribute_accuracy .*", "attribute accuracy", regex=True
+    )
     kinds = kinds.str.replace(r"^(pr|tpr|tnr) ", "fairness: ", regex=True).str.replace("_", " ")
     by_kind = rows.groupby(kinds, sort=False)
-    table = by_kind.coverage.agg(cases="count", mean="mean", lowest="min")
-    table["under 0.92"] = by_kind.coverage.agg(lambda held: int((held < 0.92).sum()))
-    return table.reset_index()
+    return by_kind.coverage.agg(cases="count", mean="mean", lowest="min").reset_index()
 
 
 def savings(rows: pd.DataFrame) -> pd.DataFrame:

@@ -60,6 +60,7 @@ def refused(capsys, command, *arguments):
 
 
 @pytest.mark.usefixtures("_saved")
+@pytest.mark.filterwarnings("ignore:X no longer resembles")  # nor does a sheet, without its weights
 def test_the_sheet_shows_the_rows_and_no_guess_and_its_answers_are_weighted(model):
     POOL.drop(columns="sex").assign(note="=1+1 é").to_csv("pool.csv", index=False)
     sheet = drawn("--rows=300")
@@ -162,6 +163,7 @@ def test_a_model_of_the_first_format_joins_the_loop():
     assert old.summary_["estimated"] is None
 
 
+@pytest.mark.filterwarnings("ignore:The model is near chance")
 def test_images_get_a_contact_sheet_and_drift_is_named(capsys):
     write_images(120)
     files = sorted(Path("labelled").glob("*/*/*"))

@@ -1,8 +1,11 @@
 """The manual's examples, run as they are written."""
 
+import json
+import os
 import pickle
 import re
 import shlex
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +22,12 @@ from test_backbones import downloaded
 from test_images import write_images
 from test_text import embeddings, encoder, reviews  # noqa: F401
 
-from asm_jax import SupportMatchingClassifier, config, predict, train
+from asm_jax import SupportMatchingClassifier, config, evaluate, predict, suggest, train
 from benchmarks import publish
 
 ROOT = Path(__file__).parents[1]
 LABELLED, UNLABELLED, NEW = without_rich_women(people(2000, 0)), people(2000, 1), people(800, 2)
+COMMANDS = {command.__name__: command for command in (train, predict, suggest, evaluate)}
 NUMBERS = ["size", "tone", "noise"]
 
 
@@ -46,10 +50,8 @@ def follow(page, heading, *settings, **names):
                 exec(code, names)
             for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
                 module, *arguments = shlex.split(line.removeprefix("uv run python -m "))
-                if module == "asm_jax.train":
-                    train.main([*arguments, *(f"--config.{setting}" for setting in settings)])
-                else:
-                    predict.main(arguments)
+                more = [f"--config.{setting}" for setting in settings if module == "asm_jax.train"]
+                COMMANDS[module].main([*arguments, *more])
     return names
 
 
@@ -62,9 +64,26 @@ def worst_group(predictions, table=NEW):
     return (np.asarray(predictions) == table.income).groupby([table.sex, table.income]).mean().min()
 
 
-def test_the_tutorial():
-    follow("tutorial.md", "2. Train on a table")
-    assert follow("tutorial.md", "3. Predict")["accuracy"].min() > 0.88
+def test_the_tutorial(capsys):
+    names = {}
+    for heading in re.findall(r"(?m)^## ([2-9].*)", (ROOT / "docs" / "tutorial.md").read_text()):
+        names = follow("tutorial.md", heading, **names)
+    first, second = (json.loads(Path(f"{name}.json").read_text())["test"] for name in ("evaluation", "evaluation_2"))
+    assert first["rows"] == 100 and second["worst_group_accuracy"] > 0.88
+    low, high = first["intervals"]["group_mean_accuracy"]
+    assert low < np.mean([group["accuracy"] for group in names["estimated"]["groups"]]) < high
+    assert "100 deployment rows have an answer" in str(json.loads(Path("hiring_2/metrics.json").read_text())["notices"])
+    assert len(pd.read_csv("predictions.csv")) == 2000
+    notices = capsys.readouterr().err
+    assert "next_year.csv no longer resembles" in notices and "'commute'" in notices and "new.csv no" not in notices
+
+
+def test_labelling_from_python():
+    def ask(rows):
+        return UNLABELLED.income.iloc[rows], UNLABELLED.sex.iloc[rows]
+
+    names = follow("labelling.md", "From Python", **arrays(), ask=ask)
+    assert names["scores"]["rows"] == 100 and worst_group(names["model"].predict(NEW[NUMBERS])) > 0.82
 
 
 def test_the_commands_for_tables(capsys):
@@ -110,7 +129,11 @@ def test_text(encoder):  # noqa: F811
     names |= {"y": labelled.income, "a": labelled.sex}
     assert follow("text.md", "Text", **names)["predictions"] == ["high"]
     assert worst_group(pd.read_csv("predictions.csv").prediction, new) > 0.9
-    assert follow("text.md", "Sparse matrices", **names)["predictions"] == ["high"]
+    suggest.main(["--model=reviews", "--input=unlabelled.csv", "--rows=20"])
+    sheet = pd.read_csv("to_label.csv")
+    assert list(sheet.review) == list(unlabelled.review[sheet.row_under_header - 1])
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert follow("text.md", "Sparse matrices", **names)["predictions"] == ["high"]
 
 
 def test_vectors():
@@ -139,6 +162,10 @@ def test_images(photographs):
     assert bool(model.model_.network.architecture.details) == photographs
     loaded = model.predict_proba(np.asarray(Image.open("unlabelled/002.png"))[None])
     np.testing.assert_allclose(loaded[0], found.iloc[2, 1:3].astype(float), atol=1e-4)
+    cached = set(Path(os.environ["ASM_JAX_CACHE"]).glob("images/*.npy"))
+    suggest.main(["--model=birds", "--input=unlabelled", "--rows=8"])
+    assert len(pd.read_csv("to_label.csv")) == 8
+    assert set(Path(os.environ["ASM_JAX_CACHE"]).glob("images/*.npy")) == cached
     page = Path("birds/report.html").read_text()
     assert "data:image" not in page
     assert ".png</td>" in page
