@@ -98,11 +98,13 @@ def test_a_wrong_answer_is_refused_by_its_place(sheet, message):
         loaded(impossible="female:high" if message == "data.impossible" else "")
 
 
-def test_a_run_is_not_resumed_with_other_answers(capsys):
-    settings = table_settings(Path(), LABELLED, POOL.drop(columns=["sex", "income"])) | {"data.test": ""}
+def test_a_run_scores_no_trained_row_and_is_not_resumed_with_other_answers(capsys):
+    settings = table_settings(Path(), LABELLED, POOL.drop(columns=["sex", "income"]), pd.concat([POOL, LABELLED[:7]]))
     settings |= {"method": "erm", "steps": 25}
     SHEET.to_csv("sheet.csv", index=False)
-    run("table", "w", settings | {"data.answers": "sheet.csv"})
+    found = run("table", "w", settings | {"data.answers": "sheet.csv"})
+    assert found["test"]["rows"] == len(POOL) - len(ROWS)
+    assert any("47 of the 507 labelled rows of the test set" in notice for notice in found["notices"])
     SHEET[1:].to_csv("sheet.csv", index=False)
     for changed in (settings | {"data.answers": "sheet.csv"}, settings):
         with pytest.raises(SystemExit, match="2"):
