@@ -35,7 +35,6 @@ WITHOUT: dict[str, dict[str, Any] | AbstractContextManager[Any]] = {
     "near copies in one fold": patch.object(neighbours, "_families", lambda nearest: np.arange(len(nearest))),
     "the prior of the same mix": patch.object(calibration, "SAME_MIX", 0.0),
     "the prior of independence": patch.object(calibration, "INDEPENDENCE", 0.0),
-    "the prior on missing groups": patch.object(calibration, "AS_EXPECTED", 0.0),
     "the neighbours' vote": {"likelihood.neighbours": False},
     "further rounds": {"likelihood.rounds": 0},
     "the labels' half": patch.object(estimate, "OF_LABELS", 0.0),
