@@ -51,7 +51,30 @@ def _readme() -> pd.DataFrame:
 
 
 def _suite() -> pd.DataFrame:
-    return _in_words(by_part(results.read("suite")))
+    table = by_part(results.read("suite").query("variant == 'default'"))
+    return _in_words(table.drop(columns=["variant", "rate_gap"]))
+
+
+def _suite_in_brief() -> pd.DataFrame:
+    rows = results.read("suite").query("variant == 'default'")
+    parts = {"development": "that it was developed on", "aside": "kept aside"}
+    columns = {"floor": "best without the deployment set", "group_mean": "ours", "ceiling": "best with every label"}
+    means = rows.groupby("part")[list(columns)].mean().loc[list(parts)].rename(columns=columns)
+    return means.rename(lambda part: f"{(rows.part == part).sum()} {parts[part]}").reset_index(names="problems")
+
+
+def _adversary() -> pd.DataFrame:
+    rows = results.read("suite").query("part in ('development', 'aside')")
+    return _in_words(rows.groupby("variant")[["group_mean", "worst_group", "rate_gap"]].mean().reset_index())
+
+
+def _honesty() -> pd.DataFrame:
+    table = results.read("honesty").drop(columns="release")
+    return _in_words(table.rename(columns={"bad_runs": "bad runs flagged", "good_runs": "good runs flagged"}))
+
+
+def _study(name: str, *columns: str) -> Callable[[], pd.DataFrame]:
+    return lambda: _in_words(_rows(name)[list(columns)])
 
 
 def _methods() -> pd.DataFrame:
@@ -64,12 +87,6 @@ def _discriminators() -> pd.DataFrame:
     return rows.assign(variant=rows.variant.str.extract(r", (\w+)")[0])
 
 
-def _within_class() -> pd.DataFrame:
-    rows = _rows("within_class")
-    compared = rows[rows.duplicated("scenario", keep=False)]
-    return _in_words(compared[["scenario", "variant", "group_mean", "worst_group", "rate_gap", "probe"]])
-
-
 def _in_words(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: name.replace("_", " "))
 
@@ -77,10 +94,15 @@ def _in_words(table: pd.DataFrame) -> pd.DataFrame:
 TABLES: dict[str, Callable[[], pd.DataFrame]] = {
     "readme": _readme,
     "suite": _suite,
+    "suite_in_brief": _suite_in_brief,
+    "adversary": _adversary,
+    "honesty": _honesty,
     "headline": headline,
     "methods": lambda: _wide(_methods(), "variant", "scenario"),
     "discriminators": lambda: _wide(_discriminators(), "scenario", "variant"),
-    "within_class": _within_class,
+    "within_class": _study("within_class", "scenario", "variant", "group_mean", "worst_group", "rate_gap", "probe"),
+    "photographs": _study("photographs", "scenario", "robust", "group_mean", "missing_groups", "probe"),
+    "hard_digits": lambda: _wide(_rows("hard_digits"), "scenario", "variant"),
     "balancing": lambda: _wide(_rows("balancing"), "variant", "scenario"),
     "answers": answers.table,
     "rules": rules.table,
