@@ -8,14 +8,15 @@ from jaxtyping import Float
 
 from asm_jax.balancing import checks
 from asm_jax.balancing.scheme import Balance, Check
+from asm_jax.data import fingerprints
 from asm_jax.data.batches import generator
-from asm_jax.data.sets import Problem, Rows
+from asm_jax.data.sets import LabelledSet, Problem, Rows
 from asm_jax.evaluation import deployment_groups, estimates
 from asm_jax.evaluation.estimates import Grounds, Opinions
 from asm_jax.evaluation.scoring import Outputs
 from asm_jax.methods import ordinary
 from asm_jax.models.trained import TrainedModel
-from asm_jax.training.sampling import hold_out
+from asm_jax.training.sampling import Part, hold_out
 
 DEPLOYMENT_ROWS = 8192
 NEAR_CHANCE = 0.15
@@ -27,19 +28,20 @@ def of_run(
     model: TrainedModel, given: Problem, taught: Problem, balance: Balance, held_out: float, seed: int
 ) -> tuple[dict[str, Any], tuple[Check, ...]]:
     """The ``estimated`` of ``metrics.json``, and all the checks. ``taught`` may have more labels than ``given``."""
-    groups, rng, solvable = given.groups, generator(seed, "outlook"), checks.solvable(taught)
+    groups, rng, solvable = given.groups, generator(seed, "outlook"), checks.solvable(given, balance.by_group)
     training, held = hold_out(taught, held_out, seed)
-    rows = (held or training).problem.labelled
-    # A group's only row is in both parts.
-    rows = rows.subset(bool(held) & (groups.count(taught.labelled) > 1)[rows.attributes, rows.classes])
-    sample = rng.permutation(len(given.deployment))[:DEPLOYMENT_ROWS]
+    # The model has learnt the answers, so those rows would flatter it.
+    unanswered = np.flatnonzero(~given.deployment.is_answered)
+    sample = rng.permutation(unanswered if len(unanswered) else len(given.deployment))[:DEPLOYMENT_ROWS]
+    rows = _fresh(held, training.problem, given.deployment.rows.subset(sample))
     membership = balance.membership if balance.by_group else None
     posterior = np.zeros((len(sample), len(groups)), np.float32)
     grounds = Grounds(
         groups,
         given.missing.ravel(),
         measurable=(given.seen & ~np.asarray(balance.scarce)).ravel() & (not balance.drifted),
-        inferable=(groups.possible & ~np.asarray(balance.doubtful)).ravel() & bool(membership and solvable.passed),
+        inferable=(groups.possible & ~np.asarray(balance.doubtful)).ravel()
+        & bool(membership and solvable.passed and len(unanswered)),
         posterior=deployment_groups.probabilities(membership.subset(sample)) if membership else posterior,
         shares=membership.shares if membership else None,
         drifted=balance.drifted,
@@ -54,6 +56,19 @@ def of_run(
     estimated = estimates.figures(own, grounds) | {"ordinary": estimates.figures(plain, grounds, beside=own)}
     found = _better_than_chance(own, grounds), _beats_ordinary(estimated)
     return estimated, (solvable, *balance.checks, checks.classes_predicted(predictions, groups), *filter(None, found))
+
+
+def _fresh(held: Part | None, training: Problem, deployment: Rows) -> LabelledSet:
+    """Held-out rows, less any copies of training rows. With coarse columns, deployment rows equal those as often."""
+    if not held:
+        return training.labelled.subset(np.arange(0))
+    rows, known = held.problem.labelled, fingerprints.of_rows(training.encoding, training.labelled.rows)
+    copies, usual = (
+        np.isin(fingerprints.of_rows(training.encoding, some), known)
+        for some in (rows.rows, deployment.subset(np.arange(min(len(deployment), len(rows)))))
+    )
+    shared = np.isin(rows.rows.index, training.labelled.rows.index)  # a group's only row
+    return rows.subset(~(copies if copies.mean() > 2 * usual.mean() else shared))
 
 
 def _better_than_chance(opinions: Opinions, grounds: Grounds) -> Check | None:

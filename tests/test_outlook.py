@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asm_jax import experiment
+from asm_jax.data import splits
 from asm_jax.data.sets import DeploymentSet, Groups, Rows
-from asm_jax.evaluation import estimates
+from asm_jax.evaluation import advice, estimates, metrics, scoring
 from asm_jax.evaluation.scoring import Outputs
 from asm_jax.training.loop import Trainer
 
@@ -21,9 +22,7 @@ def summary(dataset, **settings):
     trainer = Trainer(0)
     fitted = experiment.fit(configured("table", {"steps": 200} | settings), dataset.problem, trainer)
     blind = experiment.summarise(fitted, replace(dataset, test=None, hidden=None), trainer)
-    return json.loads(json.dumps(blind, allow_nan=False)), experiment.scoring.score(
-        fitted.model, dataset.test, dataset.problem
-    )
+    return json.loads(json.dumps(blind, allow_nan=False)), scoring.score(fitted.model, dataset.test, dataset.problem)
 
 
 def failed(results):
@@ -71,6 +70,39 @@ def test_a_model_that_knows_only_the_attribute_is_near_chance():
 def test_a_model_that_loses_to_logistic_regression_fails_a_check():
     results, _ = summary(blobs("", apart=2, rows=8000), **{"optimiser.learning_rate": 1e-9})
     assert "beats_ordinary" in failed(results)
+
+
+def test_copies_of_training_rows_are_no_measurement():
+    dataset = blobs("", apart=1, columns=30, rows=1000)
+    labelled = dataset.problem.labelled
+    copies = replace(tiled := labelled.subset(np.arange(4000) % len(labelled)), rows=Rows.of(tiled.rows[:]))
+    results, test = summary(replace(dataset, problem=replace(dataset.problem, labelled=copies)))
+    assert results["estimated"]["basis"] == "inferred" and not results["estimated"]["settled"]
+    assert results["estimated"]["intervals"]["worst_group_accuracy"][0] < test["worst_group_accuracy"]
+
+
+def test_a_dozen_labels_are_enough_for_classes_that_lie_apart():
+    dataset = blobs("a:1", apart=4)
+    labelled, groups = dataset.problem.labelled, dataset.problem.groups
+    dozen = labelled.subset(splits.draw_per_group(groups.of(labelled), np.full(4, 4), np.random.default_rng(0)))
+    assert summary(replace(dataset, problem=replace(dataset.problem, labelled=dozen)))[1]["accuracy"] > 0.9
+
+
+def test_nothing_is_settled_without_evidence():
+    dataset = blobs("")
+    results, test = summary(dataset, method="erm")
+    assert not results["estimated"]["settled"] and "does not check" in results["estimated"]["verdict"]
+    one_row = metrics.evaluate(*np.zeros((3, 1), int), dataset.problem.groups, dataset.problem.missing)
+    settled = [advice.verdict(results["estimated"], results["checks"], rows)["settled"] for rows in (test, one_row)]
+    assert settled == [True, False]
+
+
+def test_a_baseline_is_not_said_to_use_the_recorded_attribute():
+    dataset = blobs("a:1,b:0")
+    recorded = DeploymentSet(dataset.hidden.rows, dataset.hidden.attributes)
+    assert "solvable" in failed(
+        summary(replace(dataset, problem=replace(dataset.problem, deployment=recorded)), method="erm")[0]
+    )
 
 
 def test_a_baseline_learns_from_answers_too():

@@ -16,7 +16,7 @@ def names(groups: Groups, chosen: Chosen) -> str:
     return some(map(groups.name, np.flatnonzero(chosen).tolist()), 6)
 
 
-def solvable(problem: Problem) -> Check:
+def solvable(problem: Problem, reads_attributes: bool) -> Check:
     """Classes can be told from attributes if shared attribute values link them all, or the deployment set says more."""
     reached, deployment = linked_classes(problem.seen), problem.deployment
     if reached.all() or not problem.missing.any():
@@ -26,13 +26,13 @@ def solvable(problem: Problem) -> Check:
     answers, recorded = deployment.is_answered, deployment.attributes != UNKNOWN
     if answers.sum() >= FEWEST_HINTS:
         return Check("solvable", True, f"{fact} The {answers.sum():,} answers were used to tell the two apart.")
-    if recorded.sum() >= FEWEST_HINTS and recorded.mean() > 0.5:
+    if reads_attributes and recorded.sum() >= FEWEST_HINTS and recorded.mean() > 0.5:
         return Check("solvable", True, f"{fact} The deployment rows' attribute was used to tell the two apart.")
     return Check(
         "solvable",
         False,
-        f"{fact} Nothing says which of the two to learn. Record the attribute in the deployment set, or train again "
-        "with about 100 answers.",
+        f"{fact} Nothing says which of the two to learn. About 100 answers would; and for the default method, so "
+        "would the deployment rows' attribute.",
     )
 
 

@@ -15,10 +15,16 @@ CELLS, DIRECTIONS, MAX_SIDE = 8, 6, 64
 PIXELS_A_SIDE = 12
 
 
-def of_table(encoding: TableEncoding, x: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows features"]:
-    """The numbers, the categories one-hot and, if the numbers are few, ramps that let each have a curved effect."""
+def columns(encoding: TableEncoding, x: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows features"]:
+    """The numbers, and the categories one-hot."""
     numbers, codes = np.split(x, [len(encoding.numbers)], axis=1)
-    parts = [numbers, *(codes[:, [column]] == np.arange(size) for column, size in enumerate(encoding.cardinalities))]
+    one_hot = (codes[:, [column]] == np.arange(size) for column, size in enumerate(encoding.cardinalities))
+    return np.hstack([numbers, *one_hot], dtype=np.float32)
+
+
+def of_table(encoding: TableEncoding, x: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows features"]:
+    """The columns and, if the numbers are few, ramps that let each have a curved effect."""
+    numbers, parts = x[:, : len(encoding.numbers)], [columns(encoding, x)]
     if (ramps := min(MAX_RAMPS, RAMP_BUDGET // max(numbers.shape[1], 1))) > 1:
         starts, length = np.linspace(*RAMP_RANGE, ramps, endpoint=False, retstep=True)
         parts.append(np.clip((numbers[..., None] - starts) / length, 0, 1).reshape(len(x), -1))
@@ -58,7 +64,7 @@ def pixels(encoding: ImageEncoding, x: UInt8[np.ndarray, "rows size size 3"]) ->
 
 Kinds = dict[str, Callable[[Any, Any], np.ndarray]]
 TELLING: Kinds = {"table": of_table, "image": of_images}
-PLAIN: Kinds = {"table": of_table, "image": pixels}
+PLAIN: Kinds = {"table": columns, "image": pixels}
 """As an ordinary model would see the rows."""
 
 

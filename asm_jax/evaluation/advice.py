@@ -1,30 +1,43 @@
 """A run's verdict, and what its user should do next."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from asm_jax.evaluation import estimates
 
 SHOWN_GROUPS = 16
-MEASURE = "Label about 100 deployment rows, chosen by suggest, and measure the model on them with evaluate."
-NEXT_STEPS = {
-    "solvable": "Label about 100 deployment rows, chosen by suggest, and train again with them as answers.",
-    "better_than_chance": "Check the labels, and add inputs that tell more about the class.",
-    "same_meaning": f"Check the labels of that attribute value. {MEASURE}",
-    "no_drift": f"Check that both sets were made in the same way, with the same units. {MEASURE}",
-    "groups_found": f"Check that the deployment set holds the missing groups, or add rows to it. {MEASURE}",
+TELLING_WIDTH = 0.2
+"""A test set whose interval for the mean of the groups is wider does not settle the verdict."""
+SUGGEST = "python -m asm_jax.suggest --model=DIR --input=UNLABELLED --rows=100 --output=SHEET.csv"
+
+
+class Step(NamedTuple):
+    words: str
+    commands: tuple[str, ...] = ()
+
+    def after(self, words: str) -> "Step":
+        return Step(f"{words} {self.words}", self.commands)
+
+
+MEASURE = Step(
+    "Label about 100 unlabelled rows, chosen by suggest, and measure the model on them with evaluate.",
+    (SUGGEST, "python -m asm_jax.evaluate --model=DIR --input=SHEET.csv"),
+)
+PREDICT = Step(
+    "If that is good enough, use predict on new rows.",
+    ("python -m asm_jax.predict --model=DIR --input=NEW --output=predictions.csv",),
+)
+REMEDIES = {
+    "solvable": Step(
+        "Label about 100 deployment rows, chosen by suggest, and train again with them as answers.",
+        (SUGGEST, "python -m asm_jax.train ... --config.data.answers=SHEET.csv"),
+    ),
+    "better_than_chance": Step("Check the labels, and add inputs that tell more about the class."),
+    "same_meaning": MEASURE.after("Check the labels of that attribute value."),
+    "no_drift": MEASURE.after("Check that both sets were made in the same way, with the same units."),
+    "groups_found": MEASURE.after("Check that the deployment set holds the missing groups, or add rows to it."),
 }
 """For failed checks, the gravest first."""
-COMMANDS = {
-    "suggest": "python -m asm_jax.suggest --model=DIR --input=DEPLOYMENT --rows=100 --output=to_label.csv",
-    "evaluate": "python -m asm_jax.evaluate --model=DIR --input=to_label.csv",
-    "as answers": "python -m asm_jax.train ... --config.data.answers=to_label.csv",
-    "predict": "python -m asm_jax.predict --model=DIR --input=NEW --output=predictions.csv",
-}
-
-
-def commands(next_step: str) -> list[str]:
-    return [command for words, command in COMMANDS.items() if words in next_step]
 
 
 def most_telling_first(groups: Sequence[dict[str, Any]]) -> list[int]:
@@ -36,26 +49,32 @@ def most_telling_first(groups: Sequence[dict[str, Any]]) -> list[int]:
     )
 
 
-def verdict(estimated: dict[str, Any], checks: Sequence[dict[str, Any]], test: dict[str, Any] | None) -> dict[str, str]:
+def verdict(estimated: dict[str, Any], checks: Sequence[dict[str, Any]], test: dict[str, Any] | None) -> dict[str, Any]:
     failed = [check["name"] for check in checks if not check["passed"]]
-    tested = test is not None and _covers_missing_groups(test)
-    said = _accuracy_of(test, "On the test set") if test and tested else _estimate_in_words(estimated)
-    if failed:
-        count = f"{len(failed)} checks" if len(failed) > 1 else "a check"
-        step = next((step for name, step in NEXT_STEPS.items() if name in failed), MEASURE)
-        if tested:
-            return {
-                "verdict": f"{said} But {count} failed.",
-                "next_step": "Read the failed checks. If the test set is like the deployment set, believe it.",
-            }
-        return {"verdict": f"Do not rely on this model yet: {count} failed. {said}", "next_step": step}
-    settled = tested or estimated["basis"] == estimates.MEASURED
-    return {"verdict": said, "next_step": "If that is good enough, use predict on new rows." if settled else MEASURE}
+    count = f"{len(failed)} checks" if len(failed) > 1 else "a check"
+    if test and _is_telling(test):
+        words, step = _accuracy_of(test, "On the test set"), PREDICT
+        if failed:
+            words, step = (
+                f"{words} But {count} failed.",
+                Step("Make sure that the test set is like the deployment set."),
+            )
+    elif failed:
+        words = f"Do not rely on this model yet: {count} failed. {_estimate_in_words(estimated)}"
+        step = next((step for name, step in REMEDIES.items() if name in failed), MEASURE)
+    else:
+        words, step = _estimate_in_words(estimated), MEASURE
+        if estimated["basis"] == estimates.MEASURED and any(check["name"] == "no_drift" for check in checks):
+            step = PREDICT
+        elif estimated["basis"] == estimates.MEASURED:
+            words += " This method does not check whether the deployment set is like them."
+    return {"verdict": words, "settled": step is PREDICT, "next_step": step.words, "next_commands": list(step.commands)}
 
 
-def _covers_missing_groups(test: dict[str, Any]) -> bool:
-    counts = [group["count"] for group in test["groups"] if group["missing_from_train"]]
-    return test["group_mean_accuracy"] is not None and all(counts)
+def _is_telling(test: dict[str, Any]) -> bool:
+    interval = test["intervals"]["group_mean_accuracy"]
+    covered = all(group["count"] for group in test["groups"] if group["missing_from_train"])
+    return covered and interval is not None and interval[1] - interval[0] < TELLING_WIDTH
 
 
 def _accuracy_of(figures: dict[str, Any], opening: str) -> str:

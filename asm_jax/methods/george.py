@@ -16,6 +16,7 @@ from asm_jax.methods.method import CODE, Method
 from asm_jax.models.network import Network
 from asm_jax.training import processes
 from asm_jax.training.loop import Trainer
+from asm_jax.training.sampling import hold_out
 from asm_jax.training.stage import Outcome
 
 
@@ -31,7 +32,8 @@ def train(problem: Problem, balance: Balance, network: Network, trainer: Trainer
     groups = ranking.cluster(coded, trainer, config, attributes + classes, np.arange(attributes * classes), combine)
     groups = processes.agreed(groups)
     guessed = LabelledSet(problem.deployment.rows, groups % classes, groups // classes)
-    both = replace(problem, labelled=splits.joined(problem.labelled, guessed))
+    training, _ = hold_out(problem, config.held_out, config.seed)  # the run is measured on the other rows
+    both = replace(problem, labelled=splits.joined(training.problem.labelled, guessed))
     return gdro.train(both, balance, network, trainer, config)
 
 

@@ -14,7 +14,7 @@ from asm_jax.core.state import Params
 TICKS, WARM_UP = 1000, 50
 """The schedule's own clock, which a stage of any length runs through once."""
 FEWEST_ROWS = 300
-"""Caution makes the prior no stronger than for this many rows, or it would take every weight to zero."""
+"""The prior is no stronger than for this many rows, or it would take every weight to zero."""
 
 
 def adamw(
@@ -26,7 +26,7 @@ def adamw(
     caution: int = 1,
 ) -> optax.GradientTransformation:
     """``caution`` multiplies both penalties on the weights."""
-    rows = max(labelled_rows / caution, min(labelled_rows, FEWEST_ROWS))
+    rows = max(labelled_rows / caution, FEWEST_ROWS)
     optional = {"clip": settings.clip, "prior": settings.prior / rows, "colour": settings.colour_penalty}
     rates = {name: value for name, value in optional.items() if value}
     rates |= {"learning": learning_rate, "decay": caution * settings.weight_decay}

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from asm_jax.balancing.descriptors import columns
 from asm_jax.data import splits
 from asm_jax.data.sets import Dataset, DeploymentSet, LabelledSet, Rows
 from benchmarks.scenarios import Change, Rng, rebuilt, sets
-from benchmarks.suite.references import one_hot
 
 
 def recorded(dataset: Dataset, rng: Rng) -> Dataset:
@@ -24,7 +24,7 @@ def with_labels(count: int, easiest: bool) -> Change:
 
         labelled, hidden, test = sets(dataset)
         member = dataset.problem.missing[hidden.attributes, hidden.classes]
-        x, order = one_hot(dataset.problem.encoding, hidden.rows[:]), rng.permutation(len(hidden))
+        x, order = columns(dataset.problem.encoding, hidden.rows[:]), rng.permutation(len(hidden))
         if easiest:
             order = np.argsort(-LogisticRegression(C=0.1, max_iter=300).fit(x, member).decision_function(x))
         moved = np.isin(np.arange(len(hidden)), order[member[order]][:count])

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from asm_jax.balancing.descriptors import columns
 from asm_jax.data import splits
 from asm_jax.data.sets import Dataset, DeploymentSet, Groups, LabelledSet
 from asm_jax.models.pretrained import backbones, features
@@ -29,11 +29,6 @@ def accuracies(predictions: Int[np.ndarray, " rows"], test: LabelledSet, groups:
     counts = groups.count(test)
     correct = np.bincount(groups.of(test), predictions == test.classes, len(groups)).reshape(groups.shape)
     return np.where(counts >= FEWEST_ROWS, correct / np.maximum(counts, 1), np.nan)
-
-
-def one_hot(encoding: Any, x: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows features"]:
-    numbers, codes = np.split(x, [len(encoding.numbers)], axis=1)
-    return np.hstack([numbers, *(codes[:, [at]] == np.arange(size) for at, size in enumerate(encoding.cardinalities))])
 
 
 def floor_and_ceiling(dataset: Dataset, config: ConfigDict) -> dict[str, float]:
@@ -63,7 +58,7 @@ def _better_model(rows: LabelledSet, dataset: Dataset) -> float:
     (*_, test), groups, encoding = sets(dataset), dataset.problem.groups, dataset.problem.encoding
     weights = 1 / groups.count(rows)[rows.attributes, rows.classes]
     x, y, weights, test_x = rows.rows[:], rows.classes, weights / weights.mean(), test.rows[:]
-    linear = _logistic(one_hot(encoding, x), y, weights).predict(one_hot(encoding, test_x))
+    linear = _logistic(columns(encoding, x), y, weights).predict(columns(encoding, test_x))
     trees = HistGradientBoostingClassifier(
         max_bins=32 if x.shape[1] > WIDE else 255, early_stopping=len(y) > 1000, random_state=0
     )
