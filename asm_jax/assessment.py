@@ -43,18 +43,19 @@ def scores(
     used = (outputs.classes != UNKNOWN) & (outputs.weights is None or outputs.weights > 0)
     if not used.any():
         raise UserError(f"No row of {origin} has a class, so there is nothing to score. Fill some in, and save it.")
-    if model.memory and model.memory.trained_rows:
-        trained = model.memory.trained_rows.among(prints[used], positions[used])
+    if model.memory and (known := model.memory.trained_rows):
+        trained, exact = known.among(prints[used], positions[used]), isinstance(known, fingerprints.TrainedRows)
         if trained.all():
             raise UserError(
                 f"Every labelled row of {origin} has trained this model, so its accuracy there would say nothing. "
                 "Score the model from before these labels, or label new rows from suggest."
             )
-        notices += [scoring.left_out(trained, origin)] if trained.any() else []
-        if not trained.any() and np.isin(prints[used], model.memory.trained_rows.prints).all():
+        notices += [scoring.left_out(trained, origin, exact)] if trained.any() else []
+        if not trained.any() and known.matches(prints[used]).all():
+            cause = "The inputs take so few values" if exact else "An exported model keeps so little"
             notices.append(
-                f"The inputs take so few values that the rows of {origin} cannot be told from those that trained the "
-                "model. The figures hold only if they are others."
+                f"{cause} that the rows of {origin} cannot be told from those that trained the model. The figures "
+                "hold only if they are others."
             )
         used[used] = ~trained
     else:

@@ -60,6 +60,8 @@ def run(
             checkpoints.wait()
             if writer:
                 if not finished:
+                    assert fitted.model.memory
+                    fitted.model.memory.save_private(folder)
                     fitted.model.save(folder / "model")
                 if fitted.balance.membership and fitted.balance.by_group:
                     deployment_groups.write(folder / DEPLOYMENT_GROUPS, fitted.balance.membership, dataset)

@@ -20,6 +20,7 @@ STEPS_A_NUMBER, STEPS_A_VECTOR, DIRECTIONS = 1024, 8, 12
 """Coarse enough that a spreadsheet's rounding, or another machine's embedding, changes nothing."""
 PIXELS = 1024
 PIECE_VALUES = 2**22
+SLOTS_A_ROW = 16
 SELDOM = 0.01
 SURE = 7.0
 """In nats: a chance of one in a thousand."""
@@ -66,6 +67,8 @@ def of_rows(encoding: Encoding, rows: Rows | np.ndarray) -> UInt32[np.ndarray, "
 
 @dataclass(frozen=True)
 class TrainedRows:
+    """As private as the data: with these, anyone can test whether a row was among them."""
+
     prints: UInt32[np.ndarray, " rows"]
     """Of the labelled and the answered rows, sorted."""
     answered: UInt32[np.ndarray, " answers"]
@@ -80,18 +83,57 @@ class TrainedRows:
         prints = np.concatenate([answered, *(of_rows(encoding, one.rows) for one in sets if one)])
         return cls(np.sort(prints), np.sort(_hashed(np.column_stack([answered, positions]))))
 
+    @property
+    def repeats(self) -> float:
+        """With few and coarse columns, new rows equal trained ones by chance, as often as those equal each other."""
+        return float(1 - (np.unique(self.prints, return_counts=True)[1] == 1).sum() / len(self.prints))
+
+    def matches(self, prints: UInt32[np.ndarray, " rows"]) -> Bool[np.ndarray, " rows"]:
+        return np.isin(prints, self.prints)
+
     def among(
         self, prints: UInt32[np.ndarray, " rows"], positions: Int[np.ndarray, " rows"]
     ) -> Bool[np.ndarray, " rows"]:
-        """With few and coarse columns, new rows equal trained ones by chance, as often as those equal each other.
+        """Leaving out rows that repeat by chance would leave out the commonest.
 
-        Leaving those out would leave out the commonest rows. So unless that is rare, matches count only if there are
-        too many of them; or if they are answered rows, at the same ``positions`` in their file.
+        So unless that is rare, matches count only if there are too many of them; or if they are answered rows, at the
+        same ``positions`` in their file.
         """
-        matches = np.isin(prints, self.prints)
-        chance = 1 - (np.unique(self.prints, return_counts=True)[1] == 1).sum() / len(self.prints)
-        # A new row may come from a mix of groups in which rows are more alike.
-        allowed, share = 1 - (1 - chance) ** 1.5, matches.sum() / max(len(prints), 1)
-        if chance < SELDOM or (share > allowed and surprise(share, len(prints), allowed, len(self.prints)) > SURE):
+        matches, repeats = self.matches(prints), self.repeats
+        if repeats < SELDOM or _too_many(matches, repeats, len(self.prints)):
             return matches
         return np.isin(_hashed(np.column_stack([prints, positions])), self.answered)
+
+    def blurred(self) -> "BlurredRows":
+        slots = np.zeros(SLOTS_A_ROW * len(np.unique(self.prints)), bool)
+        slots[self.prints % len(slots)] = True
+        return BlurredRows(np.packbits(slots), self.repeats, len(self.prints))
+
+
+@dataclass(frozen=True)
+class BlurredRows:
+    """What an exported model holds. So many other rows match too that only a whole file shows an overlap."""
+
+    slots: UInt8[np.ndarray, " bytes"]
+    """A bit for each remainder that a fingerprint can leave."""
+    repeats: float
+    count: int
+
+    def matches(self, prints: UInt32[np.ndarray, " rows"]) -> Bool[np.ndarray, " rows"]:
+        return np.unpackbits(self.slots).view(bool)[prints % (8 * len(self.slots))]
+
+    def among(
+        self, prints: UInt32[np.ndarray, " rows"], positions: Int[np.ndarray, " rows"]
+    ) -> Bool[np.ndarray, " rows"]:
+        """None; or else every trained row, and some others at random."""
+        matches = self.matches(prints)
+        return matches & _too_many(matches, self.repeats, self.count, 1 / SLOTS_A_ROW)
+
+    def blurred(self) -> Self:
+        return self
+
+
+def _too_many(matches: Bool[np.ndarray, " rows"], repeats: float, trained: int, collisions: float = 0.0) -> bool:
+    # A new row may come from a mix of groups in which rows are more alike.
+    allowed, share = 1 - (1 - repeats) ** 1.5 * (1 - collisions), matches.sum() / max(len(matches), 1)
+    return bool(share > allowed and surprise(share, len(matches), allowed, trained) > SURE)

@@ -94,10 +94,13 @@ def score(model: TrainedModel, test: LabelledSet, problem: Problem) -> dict[str,
     return outputs.scores(problem.groups, problem.missing)
 
 
-def left_out(trained: Bool[np.ndarray, " rows"], origin: str) -> str:
+def left_out(trained: Bool[np.ndarray, " rows"], origin: str, exact: bool = True) -> str:
+    rows = f"{trained.sum():,} of the {len(trained):,} labelled rows of {origin}"
+    if exact:
+        return f"{rows} have the inputs of rows that trained the model, and are not scored."
     return (
-        f"{trained.sum():,} of the {len(trained):,} labelled rows of {origin} have the inputs of rows that trained the "
-        "model, and are not scored."
+        f"{rows} may have trained the model, and are not scored. That is more than chance explains, though an exported "
+        f"model mistakes one new row in {fingerprints.SLOTS_A_ROW} for a trained one."
     )
 
 

@@ -16,6 +16,7 @@ from asm_jax.data import encoding as encodings
 from asm_jax.data.files.locks import locked
 from asm_jax.data.files.storage import replace_file
 from asm_jax.errors import UserError
+from asm_jax.models.memory import TRAINED_ROWS
 from asm_jax.training.checkpoints import Checkpoints
 from asm_jax.workdir import format_1
 from asm_jax.workdir.record import FORMAT_VERSION, Command, Record
@@ -30,6 +31,7 @@ OUTPUTS = (
     "metrics.json",
     "report.html",
     DEPLOYMENT_GROUPS,
+    TRAINED_ROWS,
 )
 LIBRARIES = ("asm-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
