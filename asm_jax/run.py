@@ -1,5 +1,6 @@
 """An experiment in a work directory, with checkpoints, logs and results."""
 
+import functools
 import json
 import time
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from ml_collections import ConfigDict
 from rich.console import Console
 
 from asm_jax import experiment, progress, validation
+from asm_jax.balancing import likelihood
 from asm_jax.config import ConfigFile
 from asm_jax.data.files.storage import replace_file
 from asm_jax.data.sets import Dataset
@@ -64,7 +66,8 @@ def run(
                     fitted.model.memory.save_private(folder)
                     fitted.model.save(folder / "model")
                 if fitted.balance.membership and fitted.balance.by_group:
-                    deployment_groups.write(folder / DEPLOYMENT_GROUPS, fitted.balance.membership, dataset)
+                    further = functools.partial(likelihood.of_further_rows, fitted.balance, fitted.problem)
+                    deployment_groups.write(folder / DEPLOYMENT_GROUPS, fitted.balance.membership, dataset, further)
                 title = f"{config.method} on {planned.record.settings['data.source']}"
                 _write_report(folder, title, results, dataset, fitted, config)
                 results["resumed_from_step"] = resumed

@@ -12,13 +12,12 @@ import pyarrow.csv
 
 from asm_jax import inputs
 from asm_jax.data.batches import generator
-from asm_jax.data.files import layout, pictures
+from asm_jax.data.files import excerpts, pictures
 from asm_jax.data.files.storage import replace_file
-from asm_jax.data.files.table import Table, joined
-from asm_jax.data.kinds import numerals
+from asm_jax.data.files.table import Table
 from asm_jax.data.names import name_key
 from asm_jax.data.own import coding, sheets
-from asm_jax.data.sets import UNKNOWN, Naming
+from asm_jax.data.sets import UNKNOWN, Naming, Thinned
 from asm_jax.errors import UserError
 from asm_jax.evaluation import pages, suggestions
 from asm_jax.models.trained import TrainedModel
@@ -47,7 +46,9 @@ def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int
     _refuse_answered(output, [naming.label])
     if page:
         pages.refuse_overwriting(page, CONTACT_SHEET, "a contact sheet")
-    pool, thinned = _thinned(file.pieces(whole=True), suggestions.candidates(model, count), rng)
+    parts = excerpts.numbered(file.pieces(whole=True))
+    sample, total = excerpts.thinned(parts, suggestions.candidates(model, count), rng)
+    pool, thinned = sample.rows, Thinned(sample.places, total)
     has_attribute = all(name in pool for name in naming.attributes)
     recorded = coding.attributes(model.groups, pool, naming.attributes) if has_attribute else None
     rows, notices = file.stored(pool), file.notices()
@@ -67,22 +68,6 @@ def write(model: TrainedModel, source: inputs.Source, naming: Naming, count: int
             "one. The weights hold all the same."
         )
     return Written(len(chosen), page, notices)
-
-
-def _thinned(pieces: Iterable[Table], most: int, rng: np.random.Generator) -> tuple[Table, suggestions.Thinned]:
-    """A uniform sample in one pass: the rows with the lowest random keys."""
-    kept: list[Table] = []
-    keys, places, total = np.zeros(0), np.zeros(0, int), 0
-    for piece in pieces:
-        filled = np.flatnonzero(~layout.empty_rows(piece, numerals.filled))
-        keys = np.append(keys, rng.random(len(filled)))
-        lowest = np.sort(np.argpartition(keys, most)[:most]) if len(keys) > most else np.arange(len(keys))
-        old, new = lowest[lowest < len(places)], lowest[lowest >= len(places)] - len(places)
-        kept = [joined([*(table.take(old) for table in kept), piece.take(filled[new])])]
-        keys, places, total = keys[lowest], np.append(places[old], total + new), total + len(filled)
-    if not total:
-        raise UserError(f"{kept[0].origin} is empty: it has a header and no rows.")
-    return kept[0], suggestions.Thinned(places, total)
 
 
 def _columns(rows: Table, identities: dict[str, pa.Array], naming: Naming, weights: np.ndarray) -> dict[str, pa.Array]:

@@ -2,7 +2,7 @@
 
 python -m benchmarks.speed            the fits and commands that have targets, as ratios to boosted trees
 python -m benchmarks.speed WORK ...   of: digits adult acs cmnist celeba table predict estimator methods faces groups
-                                      text photographs options
+                                      long text photographs options
 """
 
 import itertools
@@ -61,6 +61,13 @@ def tables(folder: Path) -> Iterator[tuple[str, Cost]]:
     for rows in SIZES:
         apart(synthetic.write_sets, folder, rows)
         yield f"`train --config=table`, two CSVs of {rows:,} rows", train(folder, "table", *own_files(folder))
+
+
+def long_tables(folder: Path) -> Iterator[tuple[str, Cost]]:
+    for rows in (1_000_000, 10_000_000):
+        apart(synthetic.write_long_deployment, folder, rows)
+        work = f"`table`, Parquet of {rows:,} deployment rows by {synthetic.COLUMNS}"
+        yield work, train(folder, "table", *own_files(folder, "parquet"))
 
 
 def predictions(folder: Path) -> Iterator[tuple[str, Cost]]:
@@ -128,6 +135,7 @@ def groups(folder: Path) -> Iterator[tuple[str, Cost]]:
 WORK: dict[str, Work] = {
     **{name: shipped(name) for name in ("digits", "adult", "acs", "cmnist", "celeba")},
     "table": tables,
+    "long": long_tables,
     "predict": predictions,
     "estimator": estimator,
     "methods": methods,

@@ -1,13 +1,16 @@
 """Made-up files of any size, for timing."""
 
 import io
+import itertools
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 from PIL import Image
+from pyarrow.parquet import ParquetWriter
 
 COLUMNS = 50
 
@@ -36,6 +39,16 @@ def write_sets(folder: Path, rows: int) -> None:
 
 def write_new_rows(folder: Path, rows: int) -> None:
     table(rows, 2).to_parquet(folder / "new.parquet", row_group_size=100_000)
+
+
+def write_long_deployment(folder: Path, rows: int) -> None:
+    """Beside 50,000 labelled rows, in row groups of a million, as pandas writes them."""
+    sets(50_000)[0].to_parquet(folder / "labelled.parquet")
+    parts = (pa.table(table(10**6, seed).drop(columns=["y", "a"])) for seed in range(1, rows // 10**6 + 1))
+    first = next(parts)
+    with ParquetWriter(folder / "deployment.parquet", first.schema) as file:
+        for part in itertools.chain([first], parts):
+            file.write_table(part)
 
 
 def write_many_groups(folder: Path, rows: int) -> None:

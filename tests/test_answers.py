@@ -1,5 +1,7 @@
 """A filled-in sheet reaches the deployment rows that it is about, however it comes back."""
 
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from helpers import configured, people, run, table_settings, without_rich_women
 from test_images import write_images
 
-from asm_jax import experiment
+from asm_jax import evaluate, experiment
 from asm_jax.data.own import arrays
 from asm_jax.data.sets import UNKNOWN
 from asm_jax.errors import UserError
@@ -105,6 +107,11 @@ def test_a_run_scores_no_trained_row_and_is_not_resumed_with_other_answers(capsy
     found = run("table", "w", settings | {"data.answers": "sheet.csv"})
     assert found["test"]["rows"] == len(POOL) - len(ROWS)
     assert any("47 of the 507 labelled rows of the test set" in notice for notice in found["notices"])
+    shutil.copytree("w/model", "shared")
+    pd.concat([POOL.drop(ROWS), LABELLED[:3]]).to_csv("mixed.csv", index=False)
+    for model, left_out in [("w", 3), ("w/model", 3), ("shared", 0)]:
+        evaluate.main([f"--model={model}", "--input=mixed.csv"])
+        assert json.loads(Path("evaluation.json").read_text())["test"]["rows"] == 463 - left_out
     SHEET[1:].to_csv("sheet.csv", index=False)
     for changed in (settings | {"data.answers": "sheet.csv"}, settings):
         with pytest.raises(SystemExit, match="2"):

@@ -135,6 +135,20 @@ def test_rows_that_trained_the_model_are_not_scored(model):
 
 
 @pytest.mark.usefixtures("_saved")
+def test_an_exported_model_knows_a_file_that_trained_it_but_no_one_row(model):
+    exact, content = model.model_.memory.trained_rows, b"".join(path.read_bytes() for path in Path("model").iterdir())
+    assert sum(one.tobytes() in content for one in (*exact.prints, *exact.answered)) < 3
+    shared = SupportMatchingClassifier.load("model")
+    strangers = np.random.default_rng(0).integers(2**32, size=10_000, dtype=np.uint32)
+    assert 0.05 < shared.model_.memory.trained_rows.matches(strangers).mean() < 0.07
+    with pytest.raises(UserError, match="Every labelled row of X has trained this model"):
+        shared.evaluate(POOL[ANSWERED], POOL.income[ANSWERED])
+    assert shared.evaluate(REST, REST.income, REST.sex)["rows"] == len(REST)
+    with pytest.warns(UserWarning, match="may have trained the model"):
+        assert 360 < shared.evaluate(POOL[:450], POOL.income[:450], POOL.sex[:450])["rows"] < 400
+
+
+@pytest.mark.usefixtures("_saved")
 def test_a_threshold(model, capsys):
     REST.to_csv("new.csv", index=False)
     line = next(row for row in evaluated("new.csv")["test"]["thresholds"] if row["threshold"] == 0.8)
@@ -180,7 +194,7 @@ def test_images_get_a_contact_sheet_and_drift_is_named(capsys):
     sheet.assign(label="tall").to_csv("moved.csv", index=False)
     assert evaluated("moved.csv")["test"]["rows"] == 12
     test = evaluated("labelled")["test"]
-    assert sum(group["count"] for group in test["groups"]) == len(files) - len(files[::2])
+    assert 0.8 * len(files[1::2]) < sum(group["count"] for group in test["groups"]) <= len(files[1::2])
     assert "resembles" not in capsys.readouterr().err
     with pytest.warns(UserWarning, match="no longer resembles.* brightness"):
         model.predict(images // 3)

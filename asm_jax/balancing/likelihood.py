@@ -30,7 +30,7 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
     if kind := network.architecture.backbone:  # one that is to be fine-tuned describes the rows as it is now
         problem, _ = features.of_problem(kind, backbones.pretrained(config.encoder.backbone), 0, problem)
     settings, groups, rng = config.likelihood, problem.groups, generator(config.seed, "likelihood")
-    progress.say(f"likelihood: estimating the groups of {len(problem.deployment):,} deployment rows.")
+    progress.say(f"likelihood: estimating the groups of {problem.deployment_count:,} deployment rows.")
     scarce = scarcity.scarce(problem, lambda: _plain_shares(problem, settings, rng))
     sample, sampled, deployed = _sample(problem, scarce, settings.sample, rng)
 
@@ -65,6 +65,8 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
         drifted=bool(drifted),
         scarce=scarce,
         doubtful=doubtful | contradicted[:, None],
+        estimate=estimate if problem.thinned else None,
+        kept=~dropped,
         checks=(
             *([checks.scarce_groups(groups, scarce)] if scarce.any() else []),
             checks.no_drift(drifted),
@@ -73,6 +75,12 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
             checks.attribute_shows(diagnosis.attribute_shows(guesses, sampled.labelled, groups)),
         ),
     )
+
+
+def of_further_rows(balance: Balance, problem: Problem, rows: DeploymentSet) -> Membership:
+    assert balance.estimate
+    parts = _of_others(balance.estimate, problem.encoding, problem.groups, rows)
+    return Membership.joined(list(parts)).restricted(np.ravel(balance.kept))
 
 
 def _of_others(estimate: Estimate, encoding: Encoding, groups: Groups, rows: DeploymentSet) -> Iterator[Membership]:

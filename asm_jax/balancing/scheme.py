@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 from ml_collections import ConfigDict
 
+from asm_jax.balancing.estimate import Estimate
 from asm_jax.core.bags import Membership
 from asm_jax.core.state import Params
 
@@ -49,6 +50,10 @@ class Balance:
     """Seen groups whose labelled rows are no fair sample of them."""
     doubtful: Bool[np.ndarray, "attributes classes"] | bool = False
     """Groups whose membership is not to be believed."""
+    kept: Bool[np.ndarray, "attributes classes"] | bool = True
+    """The groups that have not been dropped from the membership, for want of rows."""
+    estimate: Estimate | None = None
+    """For the rows of a large file that the deployment set does not hold."""
 
     @property
     def trust(self) -> int:

@@ -115,7 +115,7 @@ def _infer(tables: Sequence[Table], name: str, stated: Stated) -> tuple[str, Seq
     if not forced:
         if len(np.unique(sets[0])) == 1:
             raise LeftOut("constant")
-        if identifiers.are_numbers(name, sets[0], sets[1], stated.classes):
+        if identifiers.are_numbers(name, sets[0], sets[1], stated.classes, tables[1].sampled_from):
             raise LeftOut("like an ID")
         # Like a year: of one size in both sets, and so in one unit, but with no value in common.
         if (

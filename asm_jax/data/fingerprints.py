@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8, UInt32
@@ -65,6 +65,14 @@ def of_rows(encoding: Encoding, rows: Rows | np.ndarray) -> UInt32[np.ndarray, "
     return np.concatenate([np.zeros(0, np.uint32), *map(_hashed, pieces)])
 
 
+class Avoided(NamedTuple):
+    """The rows of a pool that are not to be suggested."""
+
+    rows: Bool[np.ndarray, " rows"]
+    chance: float
+    """That a new row is among them."""
+
+
 @dataclass(frozen=True)
 class TrainedRows:
     """As private as the data: with these, anyone can test whether a row was among them."""
@@ -79,6 +87,7 @@ class TrainedRows:
         deployment, encoding = problem.deployment, problem.encoding
         positions = np.flatnonzero(deployment.is_answered)
         answered = of_rows(encoding, deployment.rows.subset(positions))
+        positions = problem.thinned.positions[positions] if problem.thinned else positions
         sets = problem.labelled, problem.without_attribute, deployment if oracle else None
         prints = np.concatenate([answered, *(of_rows(encoding, one.rows) for one in sets if one)])
         return cls(np.sort(prints), np.sort(_hashed(np.column_stack([answered, positions]))))
@@ -104,6 +113,9 @@ class TrainedRows:
             return matches
         return np.isin(_hashed(np.column_stack([prints, positions])), self.answered)
 
+    def avoided(self, prints: UInt32[np.ndarray, " rows"], positions: Int[np.ndarray, " rows"]) -> Avoided:
+        return Avoided(self.among(prints, positions), 0.0)
+
     def blurred(self) -> "BlurredRows":
         slots = np.zeros(SLOTS_A_ROW * len(np.unique(self.prints)), bool)
         slots[self.prints % len(slots)] = True
@@ -128,6 +140,11 @@ class BlurredRows:
         """None; or else every trained row, and some others at random."""
         matches = self.matches(prints)
         return matches & _too_many(matches, self.repeats, self.count, 1 / SLOTS_A_ROW)
+
+    def avoided(self, prints: UInt32[np.ndarray, " rows"], positions: Int[np.ndarray, " rows"]) -> Avoided:
+        """Before anyone has labelled them, it costs nothing to pass over every row that may have been trained on."""
+        rows = self.matches(prints) if self.repeats < SELDOM else self.among(prints, positions)
+        return Avoided(rows, float(np.unpackbits(self.slots).mean()) if self.repeats < SELDOM or rows.any() else 0.0)
 
     def blurred(self) -> Self:
         return self

@@ -3,10 +3,9 @@
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from jaxtyping import Bool, Float
 
 from asm_jax.data import drift
@@ -112,9 +111,7 @@ class Reader:
     def _with_omitted(self, table: Table) -> Table:
         blanks = {column.name: column.blank_share for column in reversed(self.encoding.numbers)}
         blanks |= {column.name: column.blank_share for column in self.encoding.categoricals}
-        for name in (name for name, share in blanks.items() if share and name not in table):
-            table = replace(table, arrow=table.arrow.append_column(name, pa.nulls(len(table))))
-        return table
+        return table.with_blanks(name for name, share in blanks.items() if share)
 
     def _require_columns(self, table: Table) -> None:
         names = self.encoding.columns

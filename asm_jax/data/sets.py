@@ -1,8 +1,8 @@
 """The three sets of a problem, and the grid of groups that they share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -139,6 +139,17 @@ class DeploymentSet:
         return LabelledSet(self.rows.subset(positions), answers[positions], self.attributes[positions])
 
 
+class Thinned(NamedTuple):
+    """A uniform sample of a pool."""
+
+    positions: Int[np.ndarray, " kept"]
+    total: int
+
+    @classmethod
+    def of(cls, total: int, most: int, rng: np.random.Generator) -> "Thinned":
+        return cls(np.sort(rng.permutation(total)[:most]), total)
+
+
 @dataclass(frozen=True)
 class Naming:
     """The user's columns for the class and the attribute."""
@@ -162,6 +173,13 @@ class Problem:
     without_attribute: LabelledSet | None = None
     """Further labelled rows. Each gets a likely attribute before any method sees the problem."""
     naming: Naming = Naming()
+    thinned: Thinned | None = None
+    """Which of a large file's rows the deployment set holds."""
+
+    @property
+    def deployment_count(self) -> int:
+        """Of all the rows that the user gave."""
+        return self.thinned.total if self.thinned else len(self.deployment)
 
     @property
     def seen(self) -> Bool[np.ndarray, "attributes classes"]:
@@ -182,6 +200,11 @@ class Dataset:
     """The deployment rows with their true labels, on benchmark data."""
     notices: tuple[str, ...] = ()
     header: tuple[str, ...] = ()
-    """Every column that the user's labelled table offers, whether or not it became an input; and hashes of texts."""
+    """Every column that the user's labelled table offers, whether or not it became an input; and hashes of data."""
     row_names: Callable[[Int[np.ndarray, " rows"]], Any] = lambda rows: rows + 1
     """What the user calls these deployment rows: numbers from 1, or texts."""
+    all_rows: Callable[[], Iterator[tuple[Any, DeploymentSet]]] | None = None
+    """If the deployment set is thinned, its whole file in pieces, each with its rows' names.
+
+    An attribute below `UNKNOWN` is in a range so rare that it has no group.
+    """

@@ -26,7 +26,7 @@ from asm_jax.data.files.storage import replace_file
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.own import arrays, coding, sparse
-from asm_jax.data.sets import Problem
+from asm_jax.data.sets import Problem, Thinned
 from asm_jax.errors import UserError
 from asm_jax.estimator import arguments, batch
 from asm_jax.estimator.batch import Batch
@@ -222,7 +222,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         model, rng = self.model_, generator(arguments.seed_of(random_state), "suggest")
         pool = batch.checked(X, "X", model.sparse_axes)
         recorded = batch.attributes(model, attribute, len(pool))
-        thinned = suggestions.Thinned.of(len(pool), suggestions.candidates(model, rows), rng)
+        thinned = Thinned.of(len(pool), suggestions.candidates(model, rows), rng)
         kept = pool.take(thinned.positions) if isinstance(pool, Table) else pool[thinned.positions]
         encoded = Batch.read(model, kept, self.settings or {}, self.accept, remembers=True).encoded
         drawn = suggestions.suggest(model, encoded, rows, rng, recorded[thinned.positions], thinned)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from asm_jax.data import fingerprints
-from asm_jax.data.sets import UNKNOWN, Rows
+from asm_jax.data.sets import UNKNOWN, Rows, Thinned
 from asm_jax.errors import UserError
 from asm_jax.models.trained import TrainedModel
 
@@ -116,17 +116,6 @@ def candidates(model: TrainedModel, count: int) -> int:
     return max(count, FEWEST_ROWS) * (COSTLY_CANDIDATES_A_ROW if costly else CANDIDATES_A_ROW)
 
 
-class Thinned(NamedTuple):
-    """A uniform sample of a pool."""
-
-    positions: Int[np.ndarray, " kept"]
-    total: int
-
-    @classmethod
-    def of(cls, total: int, most: int, rng: np.random.Generator) -> "Thinned":
-        return cls(np.sort(rng.permutation(total)[:most]), total)
-
-
 def suggest(
     model: TrainedModel,
     rows: Rows | np.ndarray,
@@ -141,10 +130,11 @@ def suggest(
     """
     pool = rows if isinstance(rows, Rows) else Rows.of(rows)
     places, total = thinned or Thinned.of(len(pool), candidates(model, count), rng)
-    kept = np.arange(len(pool)) if thinned else places
+    kept, scale = np.arange(len(pool)) if thinned else places, 1.0
     if model.memory and (trained := model.memory.trained_rows):
-        kept = kept[~trained.among(fingerprints.of_rows(model.network.encoding, pool.subset(kept)), places)]
+        avoided = trained.avoided(fingerprints.of_rows(model.network.encoding, pool.subset(kept)), places)
+        kept, scale = kept[~avoided.rows], 1 / (1 - avoided.chance)
     if not len(kept):
         raise UserError("All these rows have trained the model. Give unlabelled ones, such as the deployment set.")
     drawn = planned(model, pool.subset(kept), count, None if attributes is None else attributes[kept]).draw(rng)
-    return Suggested(kept[drawn.positions], drawn.weights * total / len(places))
+    return Suggested(kept[drawn.positions], drawn.weights * scale * total / len(places))

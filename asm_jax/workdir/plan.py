@@ -13,8 +13,10 @@ from ml_collections import ConfigDict
 from asm_jax import experiment, validation
 from asm_jax.config import defaults, flattened
 from asm_jax.data import encoding as encodings
+from asm_jax.data import sources
 from asm_jax.data.sets import Dataset
 from asm_jax.errors import UserError
+from asm_jax.models.pretrained.embedding_cache import Embedder
 from asm_jax.unread import unread
 from asm_jax.workdir import format_1
 from asm_jax.workdir.folder import read
@@ -71,9 +73,8 @@ def _new(command: Command, folder: Path | None) -> Plan:
     validation.check_fits_data(config, dataset, command.overrides)
     oracle, encoding = experiment.hidden_labels(config, dataset) is not None, dataset.problem.encoding
     settings = described(flattened(config))
-    record = Record(
-        command.file.basis, command.chosen, settings, encoding, fingerprint(dataset, config, oracle), command.edition
-    )
+    data = fingerprint(dataset, config, oracle)
+    record = Record(command.file.basis, command.chosen, settings, encoding, data, command.edition, sources.MOST_ROWS)
     identity = json.dumps(
         [record.basis, record.chosen, record.edition[1], record.data, encodings.to_json(encoding)], sort_keys=True
     )
@@ -85,14 +86,17 @@ def _new(command: Command, folder: Path | None) -> Plan:
 def _resumed(command: Command, folder: Path, earlier: Record) -> Plan:
     config = _stored_config(command, folder, earlier)
     old = earlier.format_version == 1
-    dataset = experiment.load(config, earlier.encoding or format_1.unfinished_encoding(config))
+    encoding = earlier.encoding or format_1.unfinished_encoding(config)
+    dataset = sources.load(config, encoding, Embedder(config.encoder.text), earlier.most_rows)
     validation.check_fits_data(config, dataset, command.overrides)
     oracle = experiment.hidden_labels(config, dataset) is not None
     data = fingerprint(dataset, config, oracle)
     if earlier.data != (fingerprint(dataset, config, oracle, format_1.preamble(dataset.problem)) if old else data):
         raise UserError(f"The input data has changed since the run in {folder} began. {ADVICE}")
     settings = earlier.settings | described(flattened(config))
-    record = Record(earlier.basis, earlier.chosen, settings, dataset.problem.encoding, data, earlier.edition)
+    record = Record(
+        earlier.basis, earlier.chosen, settings, dataset.problem.encoding, data, earlier.edition, earlier.most_rows
+    )
     return Plan(folder, config, dataset, record, earlier, _kept(command, config))
 
 

@@ -64,6 +64,8 @@ class Record:
     data: str
     """The fingerprint."""
     edition: tuple[str, str] = ("", "")
+    most_rows: int = 0
+    """Of a longer deployment file, the run holds a sample. Runs from before 0.4.0 have 0, and hold it all."""
     format_version: int = FORMAT_VERSION
 
 

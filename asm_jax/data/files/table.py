@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -40,6 +40,8 @@ class Table:
     notices: tuple[str, ...] = ()
     omits_blanks: bool = False
     """Whether a column may be absent just because it is blank in these rows, as in JSON."""
+    sampled_from: int = 0
+    """The number of rows in the file, if these are a random few."""
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """For what a kind of column has learnt about the whole table."""
 
@@ -53,6 +55,10 @@ class Table:
     @property
     def row_numbers(self) -> Int[np.ndarray, " rows"]:
         return np.arange(1, len(self) + 1) if self.lines is None else self.lines
+
+    def row_names(self, column: str) -> pa.Array:
+        """What the user calls the rows: by this column, if one is named, or else by their numbers."""
+        return self[column].cast(pa.string()).fill_null("") if column else pa.array(self.row_numbers)
 
     @cached_property
     def _by_key(self) -> dict[str, list[int]]:
@@ -97,6 +103,13 @@ class Table:
     def take(self, positions: Int[np.ndarray, " chosen"]) -> "Table":
         columns = [self.column(position).take(positions) for position in range(len(self.names))]
         return replace(self, arrow=pa.table(columns, self.names), lines=self.row_numbers[positions])
+
+    def with_blanks(self, names: Iterable[str]) -> "Table":
+        """With a blank column for each of these that it lacks."""
+        table = self
+        for name in (name for name in names if name not in table):
+            table = replace(table, arrow=table.arrow.append_column(name, pa.nulls(len(table))))
+        return table
 
     def sample(self, most: int) -> "Table":
         return self.take(np.arange(0, len(self), len(self) // most + 1))

@@ -26,13 +26,30 @@ JSON_LINES = (".jsonl", ".ndjson", ".json")
 COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".xz", ".zip", ".snappy")
 ARRAY = ".npy"
 PIECE_ROWS = 2**16
+PARQUET_BUFFER = 2**18
+"""In bytes a column. Without one, a whole row group is held, which may be the whole file."""
 DAMAGE = (pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 def read(path: Path, expected: Collection[str], conventions: Conventions = UNSTATED) -> Table:
     """A whole file, without its empty rows."""
     path, array = _with_array(path)
-    table = replace(joined(list(_pieces(path, expected, None))), conventions=conventions)
+    return _whole(list(_pieces(path, expected, None)), path, array, conventions)
+
+
+def read_if_short(path: Path, expected: Collection[str], conventions: Conventions, most: int) -> Table | None:
+    """None as soon as there are more rows, unless the file is a workbook, which cannot stream."""
+    path, array = _with_array(path)
+    parts = []
+    for part in _pieces(path, expected, None):
+        parts.append(part)
+        if sum(map(len, parts)) > most and path.suffix.lower() not in WORKBOOKS:
+            return None
+    return _whole(parts, path, array, conventions)
+
+
+def _whole(parts: list[Table], path: Path, array: Path | None, conventions: Conventions) -> Table:
+    table = replace(joined(parts), conventions=conventions)
     (table,) = _beside(layout.trimmed([table]) if _is_sheet(path) else [table], array)
     if (empty := layout.empty_rows(table, numerals.filled)).all():
         raise UserError(f"{path} is empty: it has a header and no rows.")
@@ -128,7 +145,7 @@ def _parquet(path: Path, wanted: Collection[str] | None) -> Iterator[pa.Table]:
     for part, constants in _parts(path) if path.is_dir() else [(str(path), {})]:
         if any(b"pandas." in b"".join((field.metadata or {}).values()) for field in read_schema(part)):
             import pandas.core.arrays.arrow.extension_types  # noqa: F401  # or a period would be a bare number
-        with ParquetFile(part, pre_buffer=False) as file:
+        with ParquetFile(part, pre_buffer=False, buffer_size=PARQUET_BUFFER) as file:
             keys, names = set(map(name_key, wanted or ())), file.schema_arrow.names
             # With a column absent, all are kept, so that the error can suggest the nearest.
             complete = wanted and keys <= set(map(name_key, [*names, *constants]))

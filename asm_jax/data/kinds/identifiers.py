@@ -52,7 +52,9 @@ def is_code(name: str, labelled: Values) -> bool:
     return bool(_words(name)[-1] == "id" or POSTCODE.fullmatch(" ".join(_words(name)))) and _whole(labelled)
 
 
-def are_numbers(name: str, labelled: Values, deployment: Values, classes: Int[np.ndarray, " rows"] | None) -> bool:
+def are_numbers(
+    name: str, labelled: Values, deployment: Values, classes: Int[np.ndarray, " rows"] | None, sampled_from: int = 0
+) -> bool:
     """A quantity can be distinct in every row, or sort the file, so that alone is not enough."""
     if not _whole(labelled):
         return False
@@ -68,7 +70,7 @@ def are_numbers(name: str, labelled: Values, deployment: Values, classes: Int[np
         return True
     # The rest only look like IDs: spread evenly, and packed tight, long or named so; or apart in the two sets.
     even = distance(filled, np.linspace(filled.min(), filled.max(), 1000)) < 0.05 + 2 / np.sqrt(distinct)
-    tight = np.ptp(filled) < 2 * (len(labelled) + len(deployment))
+    tight = np.ptp(filled) < 2 * (len(labelled) + (sampled_from or len(deployment)))
     hinted = tight or filled.min() >= LONG or words[-1] in SERIALS or words[-1].endswith("id")
     suspect = (even and hinted) or distance(labelled, deployment) > APART
     return bool(suspect) and not (classes is not None and _tells_of(labelled, classes))

@@ -59,5 +59,9 @@ def wordless(column: pa.Array) -> Bool[np.ndarray, " rows"]:
     return np.asarray(pc.match_substring_regex(column.cast(pa.string()), r"^\PL*\d\PL*$").fill_null(False))
 
 
+def cells(column: pa.Array) -> list[str]:
+    return column.cast(pa.string()).fill_null("").to_pylist()
+
+
 def digest(column: pa.Array) -> str:
-    return hashlib.sha256("\0".join(column.cast(pa.string()).fill_null("").to_pylist()).encode()).hexdigest()
+    return hashlib.sha256("\0".join(cells(column)).encode()).hexdigest()

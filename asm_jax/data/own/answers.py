@@ -12,12 +12,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from ml_collections import ConfigDict
 
+from asm_jax.data import reading
 from asm_jax.data.files.table import Conventions, Table
 from asm_jax.data.kinds.categories import UNSEEN
 from asm_jax.data.kinds.tables import TableEncoding
+from asm_jax.data.kinds.text import Embed
 from asm_jax.data.names import listed, some, value_key
 from asm_jax.data.own import coding, sheets
-from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Groups, Naming, Rows
+from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Groups, Naming, Problem, Rows, Thinned
 from asm_jax.errors import UserError
 
 ABSENT = -1
@@ -100,7 +102,10 @@ def extended(dataset: Dataset, rows: Rows) -> Dataset:
         return [name if position < len(old) else None for name, position in zip(names, positions, strict=True)]
 
     notice = f"{len(rows) - len(old):,} answered rows are not in the deployment set, and are added to it."
-    problem = replace(dataset.problem, deployment=deployment)
+    if thinned := dataset.problem.thinned:
+        total = thinned.total + len(rows) - len(old)
+        thinned = Thinned(np.append(thinned.positions, np.arange(thinned.total, total)), total)
+    problem = replace(dataset.problem, deployment=deployment, thinned=thinned)
     return replace(dataset, problem=problem, row_names=row_names, notices=(*dataset.notices, notice))
 
 
@@ -128,6 +133,31 @@ def of_table(dataset: Dataset, deployment: Table, data: ConfigDict, encode: Call
                 rows = np.concatenate([rows, x[new]])
         positions.append(found)
     return given(extended(dataset, Rows.of(rows)) if len(rows) > len(deployment) else dataset, rounds, positions)
+
+
+class Search:
+    """Picks from each piece of a file all the rows that `of_table` could take an answer to mean, and few others."""
+
+    def __init__(self, problem: Problem, columns: Sequence[str], data: ConfigDict, embed: Embed | None) -> None:
+        encoding = problem.encoding
+        assert isinstance(encoding, TableEncoding)
+        tables = [one.table for one in read(data, problem.groups, problem.naming, columns) if len(one.table)]
+        self._id = data.id
+        ids = (one for table in tables if data.id and data.id in table for one in table[data.id].to_pylist())
+        self._wanted = dict.fromkeys(set(map(value_key, ids)) - {""}, 2)  # a second row shows that an ID is shared
+        self._numbers = [number for table in tables if sheets.ROW in table for number in sheets.row_numbers(table)]
+        with_cells = (table for table in tables if any(name in table for name in encoding.columns))
+        encoded = (reading.encode(table, encoding, embed) for table in with_cells)
+        self._unmatched = np.concatenate([np.zeros((0, *encoding.shape), np.float32), *encoded])
+
+    def __call__(self, piece: Table, x: Encoded) -> Int[np.ndarray, " found"]:
+        found = np.isin(piece.row_numbers, self._numbers)
+        for position, key in enumerate(map(value_key, piece[self._id].to_pylist()) if self._wanted else ()):
+            if self._wanted.get(key):
+                found[position], self._wanted[key] = True, self._wanted[key] - 1
+        alike = _by_cells(self._unmatched, x, np.full(len(self._unmatched), ABSENT))
+        found[alike[alike != ABSENT]], self._unmatched = True, self._unmatched[alike == ABSENT]
+        return np.flatnonzero(found)
 
 
 def _by_id(table: Table, deployment: Table, name: str) -> Int[np.ndarray, " rows"]:

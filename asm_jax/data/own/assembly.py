@@ -29,6 +29,7 @@ from asm_jax.errors import UserError
 
 MAX_GROUPS = 2000
 JOINER = "/"
+RECORDED = "have an attribute, which balancing uses"
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def assemble(
     note(recorded.sum() - len(kept), labelled, "are in data.missing, and are not used")
     unlabelled = DeploymentSet(deployment.rows, attributes(deployment))
     problem = Problem(groups, encoding, kept, unlabelled, training.subset(~recorded) or None, naming)
-    note((problem.deployment.attributes != UNKNOWN).sum(), deployment, "have an attribute, which balancing uses")
+    note((problem.deployment.attributes != UNKNOWN).sum(), deployment, RECORDED)
     if (contradiction := problem.seen & ~groups.possible).any():
         raise UserError(f"data.impossible names {groups.name(int(contradiction.argmax()))}, which has labelled rows.")
     if test is None or test.labels is None:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from ml_collections import ConfigDict
 
 from asm_jax.data import columns, reading
@@ -20,6 +19,7 @@ from asm_jax.data.names import listed, name_key, some
 from asm_jax.data.own import answers, attribute_search, sheets
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
+from asm_jax.data.own.large import LargeFile
 from asm_jax.data.sets import Dataset, Naming, Rows
 from asm_jax.errors import UserError
 
@@ -44,10 +44,28 @@ def read_set(data: ConfigDict, key: str, expected: list[str]) -> Table:
     return table_files.read(Path(data[key]).expanduser(), expected, conventions(data))
 
 
+def _read_deployment(
+    data: ConfigDict, expected: list[str], most_rows: int, rng: np.random.Generator
+) -> tuple[Table, LargeFile | None]:
+    if most_rows and not data.tfds:
+        source = Path(data.deployment).expanduser(), expected, conventions(data)
+        if table := table_files.read_if_short(*source, most_rows):
+            return table, None
+        pieces = functools.partial(table_files.pieces, *source, whole=True)
+        file = LargeFile.sampled(pieces, listed(data.attribute), most_rows, rng)
+        if file.total > most_rows:  # or most of its rows were empty
+            return file.sample.rows, file
+    return read_set(data, "deployment", expected), None
+
+
 def load(
-    data: ConfigDict, rng: np.random.Generator, encoding: TableEncoding | None = None, embed: Embed | None = None
+    data: ConfigDict,
+    rng: np.random.Generator,
+    encoding: TableEncoding | None = None,
+    embed: Embed | None = None,
+    most_rows: int = 0,
 ) -> Dataset:
-    """``encoding`` is that of a run that is being resumed."""
+    """``encoding`` is that of a run that is being resumed. A deployment file of over ``most_rows`` is sampled."""
     require(data, "labelled", "deployment", "label")
     attributes = listed(data.attribute)
     splits = tfds.splits(data) if data.tfds else {}
@@ -56,7 +74,7 @@ def load(
     labels = Labels.read(labelled, data.label, data.na_is_blank)
     require_classes(labels)
     values = read_attributes(labelled, attributes, data, optional=False)
-    deployment = read("deployment", labelled.names)
+    deployment, file = _read_deployment(data, labelled.names, most_rows, rng)
     not_inputs = [data.label, *attributes, data.id]
     if not attributes:
         raise missing_attribute(labelled, deployment, data, not_inputs, labels, embed)
@@ -81,7 +99,8 @@ def load(
         notices.append(f"Only {deployment.origin} has these columns, which are ignored: {some(extra)}.")
 
     def own(table: Table, labels: Labels | None, values: list[Labels]) -> OwnSet:
-        return OwnSet(encoded(table, chosen, embed, notices), table.origin, labels, values)
+        told = [] if table.sampled_from else notices  # the whole file's come later
+        return OwnSet(encoded(table, chosen, embed, told), table.origin, labels, values)
 
     def own_test(table: Table) -> OwnSet:
         rows, found = _checked(table, chosen, data, embed)
@@ -96,12 +115,14 @@ def load(
     dataset = assemble(
         chosen, *sets, own_test(test) if test else None, data, notices, Naming(data.label, tuple(attributes))
     )
-    ids = deployment[data.id].cast(pa.string()).fill_null("") if data.id else None
+    if file:
+        dataset, deployment = file.surveyed(dataset, data, embed)
+    names = deployment.row_names(data.id)
     texts = (text.digest(table[name]) for table in filter(None, (labelled, deployment, test)) for name in chosen.texts)
     dataset = replace(
         dataset,
-        header=(*sorted(map(name_key, labelled.names)), *texts),
-        row_names=lambda rows: deployment.row_numbers[rows] if ids is None else ids.take(rows).to_pylist(),
+        header=(*sorted(map(name_key, labelled.names)), *texts, *dataset.header),
+        row_names=lambda rows: names.take(rows).to_pylist(),
     )
     encode = functools.partial(reading.encode, encoding=chosen, embed=embed)
     return answers.of_table(dataset, deployment, data, encode) if data.answers else dataset
