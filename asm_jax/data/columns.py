@@ -113,7 +113,7 @@ def _infer(tables: Sequence[Table], name: str, stated: Stated) -> tuple[str, Seq
         return "Categories", [_categories(tables, name)]
     column, sets = _numbers(tables, name)
     if not forced:
-        if len(np.unique(sets[0])) == 1:
+        if (sets[0] == sets[0][0]).all() or np.isnan(sets[0]).all():
             raise LeftOut("constant")
         if identifiers.are_numbers(name, sets[0], sets[1], stated.classes, tables[1].sampled_from):
             raise LeftOut("like an ID")

@@ -43,6 +43,8 @@ DURATION = (
     + r"(?:\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?)?$"
 )
 """Such as 1:30:00, 2:30 pm, 1h 30min, PT1H30M and 2 days 01:30:00."""
+NEITHER = r"^(-?\d{1,7}(\.\d+)?|\D*)$"
+"""Short numbers and plain words, which are told from dates and durations many times faster than by their patterns."""
 
 
 def _dates(seconds: Values, unit: str) -> np.ndarray:
@@ -82,7 +84,10 @@ def _looks_like(column: pa.Array, pattern: str, tidy: Callable[[pa.Array], pa.Ar
     if not (is_text(column) or numbers.is_typed(column)):
         return False
     for some in (column.drop_null()[: 10 * numbers.GLANCE], column):
-        cells = tidy(some.unique().cast(pa.string())).drop_null()
+        cells = some.unique().cast(pa.string())
+        if pc.all(pc.match_substring_regex(cells, NEITHER)).as_py() and pc.count(numerals.filled(cells)).as_py() > 1:
+            return False
+        cells = tidy(cells).drop_null()
         alike = len(cells.filter(pc.and_(*(pc.match_substring_regex(cells, one) for one in (pattern, r"\d")))))
         if len(cells) > 1 and not alike:
             return False

@@ -28,7 +28,7 @@ def _filled(values: Values) -> Values:
 
 
 def _whole(values: Values) -> bool:
-    return bool((_filled(values) % 1 == 0).all())
+    return np.array_equal(values, np.floor(values), equal_nan=True)
 
 
 def distance(first: Values, second: Values) -> float:

@@ -85,7 +85,8 @@ class Numbers(NamedTuple):
 
 def fit(name: str, values: Values, unit: str = "") -> NumberColumn:
     filled = values[~np.isnan(values)]
-    lowest, low, median, high, highest = np.quantile(filled if len(filled) else [0.0], [0.001, 0.1, 0.5, 0.9, 0.999])
+    ordered = np.sort(filled) if len(filled) else [0.0]  # several quantiles are found faster after a sort
+    lowest, low, median, high, highest = np.quantile(ordered, [0.001, 0.1, 0.5, 0.9, 0.999])
     # For a normal column, that range is 2.56 standard deviations; unlike them, it ignores outliers.
     scale = float((high - low) / 2.56 or (filled.std() if len(filled) else 0) or 1)
     sizes = np.abs(filled[filled != 0])
