@@ -62,13 +62,7 @@ def _probabilities(network: Network, params: Params, x: Shaped[Array, "rows ..."
     return _of_codes(network, params, network.encode(params, x))
 
 
-@functools.partial(compilation.jit, static_argnums=0)
-def _outputs(
-    network: Network, params: Params, x: Shaped[Array, "rows ..."]
-) -> tuple[Float[Array, "rows classes"], Codes]:
-    return _of_codes(network, params, codes := network.encode(params, x)), codes
-
-
+_compiled_head = compilation.jit(_of_codes, static_argnums=0)
 _compiled_probabilities = compilation.jit(_probabilities, static_argnums=0)
 
 
@@ -111,12 +105,22 @@ class TrainedModel:
         return {**self.params, "class_head": self.params[HEADS[rates]]}
 
     def probabilities(self, rows: Rows | np.ndarray, rates: str = "balanced") -> Float[np.ndarray, "rows classes"]:
-        return map_rows(self.probability_function(rates), _shortcut(self.network, self.params, rows))
+        function = self._in_two_steps(rates)
+        return map_rows(lambda x: function(x)[0], _shortcut(self.network, self.params, rows))
 
     def outputs(self, rows: Rows | np.ndarray) -> tuple[Float[np.ndarray, "rows classes"], Codes]:
         """The probabilities and the codes, from one pass."""
-        function = functools.partial(_outputs, self.network, jax.device_put(self.params))
-        return map_rows(function, _shortcut(self.network, self.params, rows))
+        return map_rows(self._in_two_steps("balanced"), _shortcut(self.network, self.params, rows))
+
+    def _in_two_steps(self, rates: str) -> Callable[[np.ndarray], tuple[Array, Codes]]:
+        """A fit has compiled the encoder already, so only the head is new."""
+        params = jax.device_put(self._predicting(rates))
+        encoder = {part: params.pop(part) for part in ENCODING_PARTS if part in params}
+
+        def function(x: np.ndarray) -> tuple[Array, Codes]:
+            return _compiled_head(self.network, params, codes := _encode(self.network, encoder, x)), codes
+
+        return function
 
     def serving_artefact(self, rates: str = "balanced") -> bytes:
         """A serialised `jax.export` function from any number of encoded rows to probabilities."""
