@@ -77,7 +77,10 @@ def of_source(
     """What the JSON file holds. The input is streamed, and only its labelled rows are encoded."""
     function, groups, file = model.probability_function(rates), model.groups, inputs.opened(model, source)
     parts, prints, positions, blank = [], [], [], 0
+    # Training's attribute may be absent, but not one that the user has named in its place.
+    absent = [name for name in naming.attributes if model.memory and name not in model.memory.naming.attributes]
     for table in file.labelled(naming, [weight or sheets.WEIGHT, sheets.ROW]):
+        absent = [name for name in absent if name not in table]
         if naming.label not in table:
             raise UserError(
                 f"{table.origin} has no column {naming.label!r}. Name the column of classes with --label. "
@@ -93,6 +96,8 @@ def of_source(
             parts.append(Outputs(predictions, probabilities, classes[filled], attributes, weights))
             prints.append(fingerprints.of_rows(model.network.encoding, encoded))
             positions.append(sheets.row_numbers(table) - 1)
+    if absent:
+        raise UserError(f"{source.path} has no column {absent[0]!r}. It has {some(table.names, 20)}.")
     if not parts:
         raise UserError(f"No row of {source.path} has a class in {naming.label!r}. Fill some in, and save it.")
     outputs = Outputs.joined(parts)

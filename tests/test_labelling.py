@@ -115,6 +115,7 @@ def test_nothing_but_an_untouched_sheet_or_an_evaluation_is_overwritten(capsys):
     filled(sheet).drop(columns="suggestion_weight").to_csv("cut.csv", index=False)
     assert "lost its column suggestion_weight" in refused(capsys, evaluated, "cut.csv")
     assert "--label" in refused(capsys, evaluated, "pool.csv")
+    assert "no column 'sxe'" in refused(capsys, evaluated, "to_label.csv", "--attribute=sxe")
 
 
 def test_the_estimator_suggests_from_a_thinned_pool(model, monkeypatch):

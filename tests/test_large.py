@@ -98,6 +98,8 @@ def test_rows_outside_the_sample_count():
     assert hashed(changed(UNLABELLED, "size", 1.234)[1]) != hashed()
     recorded = UNLABELLED.assign(sex=POOL.sex)
     assert loaded(changed(recorded, "sex", "other")[1]).problem.groups.attributes == ("female", "male", "other")
+    with pytest.raises(UserError, match=r"every class of 'other', but deployment\.csv has rows"):
+        loaded(changed(recorded, "sex", "other")[1], impossible="other:*")
     assert hashed(changed(recorded, "sex", None)[1]) != hashed(recorded)
     SHEET[["ref", "income"]].to_csv("sheet.csv", index=False)
     with pytest.raises(UserError, match="does not say which row"):

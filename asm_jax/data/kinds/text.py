@@ -36,7 +36,10 @@ def recognises(column: pa.Array) -> bool:
     if not is_text(column):
         return False
     cells = numerals.filled(column.take(np.arange(0, len(column), len(column) // SAMPLE + 1))).drop_null()
-    if pc.count_distinct(cells).as_py() <= FEW_VALUES or not pc.any(pc.match_substring_regex(cells, r"[^\d.,-]")).as_py():
+    if (
+        pc.count_distinct(cells).as_py() <= FEW_VALUES
+        or not pc.any(pc.match_substring_regex(cells, r"[^\d.,-]")).as_py()
+    ):
         return False
     counts = Counter(cells.to_pylist())
     words = pc.mean(pc.count_substring_regex(pc.binary_join_element_wise("", cells, " "), WORD)).as_py()

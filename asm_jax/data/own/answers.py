@@ -19,6 +19,7 @@ from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.kinds.text import Embed
 from asm_jax.data.names import listed, some, value_key
 from asm_jax.data.own import coding, sheets
+from asm_jax.data.own.assembly import refuse_impossible
 from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Groups, Naming, Problem, Rows, Thinned
 from asm_jax.errors import UserError
 
@@ -83,6 +84,7 @@ def given(dataset: Dataset, rounds: Sequence[Answers], positions: Sequence[Int[n
     if (impossible := answered & (attributes != UNKNOWN) & ~groups.possible[attributes, classes]).any():
         raise UserError(f"{places[int(impossible.argmax())]} is in a group that data.impossible names.")
     origins = some(answers.table.origin for answers in rounds)
+    refuse_impossible(groups, found[1], origins)
     notice = (
         f"{answered.sum():,} deployment rows have an answer from {origins}."
         if answered.any()

@@ -97,6 +97,13 @@ def _grid(classes: Vocabulary, values: list[Vocabulary], origin: str, impossible
     return replace(groups, impossible=tuple(np.flatnonzero(groups.select(impossible, "data.impossible")).tolist()))
 
 
+def refuse_impossible(groups: Groups, attributes: Int[np.ndarray, " rows"], origin: str) -> None:
+    """A row whose attribute value can have no class could be in no group."""
+    if len(found := np.intersect1d(attributes, np.flatnonzero(~groups.possible.any(1)))):
+        value = groups.attributes[found[0]]
+        raise UserError(f"data.impossible names every class of {value!r}, but {origin} has rows with that value.")
+
+
 def assemble(
     encoding: Encoding,
     labelled: OwnSet,
@@ -143,6 +150,7 @@ def assemble(
     note((problem.deployment.attributes != UNKNOWN).sum(), deployment, RECORDED)
     if (contradiction := problem.seen & ~groups.possible).any():
         raise UserError(f"data.impossible names {groups.name(int(contradiction.argmax()))}, which has labelled rows.")
+    refuse_impossible(groups, unlabelled.attributes, deployment.origin)
     if test is None or test.labels is None:
         return Dataset(problem, notices=tuple(notices))
 

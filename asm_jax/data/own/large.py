@@ -22,7 +22,7 @@ from asm_jax.data.kinds import text
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.kinds.text import Embed
 from asm_jax.data.own import answers, coding
-from asm_jax.data.own.assembly import MAX_GROUPS, RECORDED
+from asm_jax.data.own.assembly import MAX_GROUPS, RECORDED, refuse_impossible
 from asm_jax.data.sets import UNKNOWN, Dataset, DeploymentSet, Problem, Rows, Thinned
 from asm_jax.errors import UserError
 
@@ -65,6 +65,7 @@ class LargeFile:
         parts, x, attributes = [self.sample], [problem.deployment.rows.source], [problem.deployment.attributes]
         recorded = 0
         for part, rows in first:
+            refuse_impossible(problem.groups, rows.attributes, origin)
             recorded += int(np.count_nonzero(rows.attributes != UNKNOWN))
             if search and len(found := search(part.rows, rows.rows.source)):
                 parts.append(part.take(found))
