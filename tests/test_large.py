@@ -13,6 +13,7 @@ from asm_jax import experiment
 from asm_jax.data import sources
 from asm_jax.data.files import delimited, table_files
 from asm_jax.data.fingerprints import TrainedRows, of_rows
+from asm_jax.data.own.coding import FOREIGN
 from asm_jax.errors import UserError
 from asm_jax.training import processes
 from asm_jax.workdir.record import fingerprint
@@ -104,6 +105,23 @@ def test_rows_outside_the_sample_count():
     SHEET[["ref", "income"]].to_csv("sheet.csv", index=False)
     with pytest.raises(UserError, match="does not say which row"):
         loaded(changed(UNLABELLED, "ref", "p7")[1], id="ref", answers="sheet.csv")
+
+
+def test_a_measurement_is_cut_alike_in_every_row():
+    ages = np.random.default_rng(0).uniform(20, 80, len(POOL))
+    pool = UNLABELLED.assign(sex=np.where(POOL.index == changed(UNLABELLED, "size", 0)[0], 120, ages))
+    dataset = loaded(pool, LABELLED.assign(sex=ages[: len(LABELLED)]), attribute_edges="50,100")
+    assert len(dataset.problem.deployment) == MOST and len(dataset.problem.groups.attributes) == 2
+    found = np.concatenate([rows.attributes for _, rows in dataset.all_rows()])
+    np.testing.assert_array_equal(found, np.where(pool.sex == 120, FOREIGN, pool.sex >= 50))
+
+
+def test_a_part_may_lack_a_column():
+    Path("parts").mkdir()
+    UNLABELLED[:3000].drop(columns=["ref", "noise"]).to_parquet("parts/1.parquet")
+    UNLABELLED[3000:].to_parquet("parts/2.parquet")
+    names = [name for some, _ in loaded(deployment="parts", id="ref").all_rows() for name in some.to_pylist()]
+    assert names == [""] * 3000 + POOL.ref[3000:].tolist()
 
 
 def test_a_shuffled_row_number_is_no_input():

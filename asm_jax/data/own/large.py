@@ -90,9 +90,8 @@ class LargeFile:
             f"Training uses a random {len(sample):,} of the {self.total:,} rows of {origin}.",
         )
         problem = replace(problem, deployment=deployment, thinned=Thinned(sample.places, self.total))
-        return replace(
-            dataset, problem=problem, notices=notices, header=(first.digest,), all_rows=all_rows
-        ), sample.rows
+        dataset = replace(dataset, problem=problem, notices=notices, header=(first.digest,), all_rows=all_rows)
+        return dataset, sample.rows
 
 
 class _Pass:
@@ -110,12 +109,11 @@ class _Pass:
     def __iter__(self) -> Iterator[tuple[Excerpt, DeploymentSet]]:
         problem, encoding = self._problem, self.reader.encoding
         for part in filter(len, excerpts.numbered(self._file.pieces())):
-            table = part.rows.with_blanks(self._file.sample.rows.names) if part.rows.omits_blanks else part.rows
+            table = part.rows.with_blanks(self._file.sample.rows.names)
             x = self.reader.encode(table)
             attributes = coding.attributes(problem.groups, table, problem.naming.attributes)
             texts = ("\0".join([*text.cells(table[name]), ""]).encode() for name in encoding.texts)
-            for one, content in zip(
-                self._hashes, (encoding.exact(x).tobytes(), attributes.tobytes(), *texts), strict=True
-            ):
+            contents = encoding.exact(x).tobytes(), attributes.tobytes(), *texts
+            for one, content in zip(self._hashes, contents, strict=True):
                 one.update(content)
             yield replace(part, rows=table), DeploymentSet(Rows.of(x), attributes)
