@@ -40,9 +40,9 @@ class Fit:
     """As the method saw it: with every attribute filled in, and images as their features if those are frozen."""
 
 
-def load(config: ConfigDict, encoding: Encoding | None = None) -> Dataset:
-    """``encoding`` is that of the run that is being resumed."""
-    return sources.load(config, encoding, Embedder(config.encoder.text))
+def load(config: ConfigDict, encoding: Encoding | None = None, most_rows: int | None = None) -> Dataset:
+    """``encoding`` and ``most_rows`` are those of the run that is being resumed."""
+    return sources.load(config, encoding, Embedder(config.encoder.text), most_rows)
 
 
 def hidden_labels(config: ConfigDict, dataset: Dataset) -> LabelledSet | None:

@@ -23,7 +23,7 @@ def show_groups(console: Console, problem: Problem) -> None:
             return Text("cannot exist", "dim")
         return Text(f"{counts[attribute, label]:,}") if counts[attribute, label] else Text("MISSING", "bold red")
 
-    title = f"{len(problem.labelled):,} labelled rows, and {len(problem.deployment):,} deployment rows"
+    title = f"{len(problem.labelled):,} labelled rows, and {problem.deployment_count:,} deployment rows"
     if len(groups.attributes) <= MAX_COLUMNS:
         rows = [[label, *(cell(a, y) for a in range(len(counts)))] for y, label in enumerate(groups.classes)]
         show_table(console, title, ["class", *groups.attributes], rows)
