@@ -110,8 +110,8 @@ def test_a_list_of_texts_is_an_input(encoder):
     table = reviews(200, 0)
     model = SupportMatchingClassifier("erm", settings={"steps": 100}).fit(table.review.tolist(), table.income)
     copy = pickle.loads(pickle.dumps(model))
-    with pytest.warns(UserWarning, match="1 of 2 cells are blank"):
-        assert len(copy.predict([float("nan"), "half of an emoji: \ud83d"])) == 2
+    with pytest.warns(UserWarning, match="3 of 4 cells are blank"):
+        assert len(copy.predict([*[float("nan")] * 3, "half of an emoji: \ud83d"])) == 4
     assert copy.predict(["What a wonderful film", "It fell apart, terrible"]).tolist() == ["high", "low"]
 
 
