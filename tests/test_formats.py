@@ -27,8 +27,9 @@ def test_a_model_of_an_earlier_release_predicts_as_it_did(folder):
     np.testing.assert_allclose(model.predict_proba(expected)[:, 0], expected.probability, atol=1e-5)
 
 
-def test_a_killed_run_of_the_second_format_ends_near_where_its_release_took_it():
+def test_a_killed_run_of_the_second_format_ends_near_where_its_release_took_it(monkeypatch):
     """Release 0.3.0 saved ``killed`` at step 150, and went on to export ``model`` at step 200."""
+    monkeypatch.setattr("asm_jax.data.sources.MOST_ROWS", 1000)  # it held a file of any length whole
     shutil.copytree(SECOND / "killed", "w")
     with Checkpoints(Path("w/checkpoints")) as checkpoints:
         saved = checkpoints.read("matching")

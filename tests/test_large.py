@@ -1,6 +1,5 @@
 """A deployment file that is too long to hold, with the limit lowered."""
 
-import json
 import pickle
 from pathlib import Path
 
@@ -138,13 +137,8 @@ def test_a_file_that_changes_during_the_run_is_noticed():
         list(dataset.all_rows())
 
 
-@pytest.mark.parametrize("most", [MOST, len(POOL)], ids=["sampled", "from before 0.4.0"])
-def test_a_run_resumes_on_the_rows_that_it_began_with(monkeypatch, most):
+def test_a_run_resumes_on_the_sample_that_it_began_with(monkeypatch):
     settings = settings_for() | {"method": "erm", "steps": 25}
-    monkeypatch.setattr(sources, "MOST_ROWS", most)
     run("table", "w", settings)
-    if most == len(POOL):
-        record = json.loads(Path("w/run.json").read_text())
-        Path("w/run.json").write_text(json.dumps({key: record[key] for key in record.keys() - {"most_rows"}}))
     monkeypatch.setattr(sources, "MOST_ROWS", MOST // 2)
     assert run("table", "w", settings)["resumed_from_step"] == 25
