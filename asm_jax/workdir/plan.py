@@ -16,7 +16,6 @@ from asm_jax.data import encoding as encodings
 from asm_jax.data import sources
 from asm_jax.data.sets import Dataset
 from asm_jax.errors import UserError
-from asm_jax.models.pretrained.embedding_cache import Embedder
 from asm_jax.unread import unread
 from asm_jax.workdir import format_1
 from asm_jax.workdir.folder import read
@@ -87,7 +86,7 @@ def _resumed(command: Command, folder: Path, earlier: Record) -> Plan:
     config = _stored_config(command, folder, earlier)
     old = earlier.format_version == 1
     encoding = earlier.encoding or format_1.unfinished_encoding(config)
-    dataset = sources.load(config, encoding, Embedder(config.encoder.text), earlier.most_rows)
+    dataset = experiment.load(config, encoding, earlier.most_rows)
     validation.check_fits_data(config, dataset, command.overrides)
     oracle = experiment.hidden_labels(config, dataset) is not None
     data = fingerprint(dataset, config, oracle)
