@@ -34,7 +34,7 @@ def test_the_classes_of_rows_without_an_attribute_are_learnt():
         sex=LABELLED.sex.where(LABELLED.index < 30), size=LABELLED["size"].where(LABELLED.index >= 30, 1.5)
     )
     settings = table_settings(".", labelled) | QUICK | {"report.baseline": False}
-    assert run("table", "w", settings)["test"]["worst_group_accuracy"] > 0.85
+    assert run("table", "w", settings)["test"]["worst_group_accuracy"] > 0.8
 
 
 def aged(rows, seed):

@@ -73,6 +73,18 @@ def test_a_few_answers_tell_the_class_where_the_two_coincide_in_the_labels(with_
     np.testing.assert_array_equal(membership.likeliest[:32] % 2, hidden.classes[:32])
 
 
+def test_answers_that_all_look_like_the_other_class_do_not_mislead():
+    dataset = blobs("a:1,b:0", apart=1.5, rows=6000)
+    hidden = splits.thin(dataset.hidden, dataset.problem.groups, np.array([[1, 0.1], [1, 1]]), np.random.default_rng(0))
+    asked = (np.arange(len(hidden)) < 60) & ((hidden.attributes == 0) | (hidden.classes == 1))
+    asked |= (hard := (hidden.attributes == 1) & (hidden.classes == 0) & (hidden.rows[:][:, 3] > 0.7)) & (
+        hard.cumsum() < 40
+    )
+    told = DeploymentSet(hidden.rows, np.where(asked, hidden.attributes, -1), np.where(asked, hidden.classes, -1))
+    shares = balanced(replace(dataset.problem, deployment=told)).membership.shares
+    assert shares[2] > 3 * shares[1]
+
+
 def test_near_copies_within_a_set_do_not_pass_for_a_missing_group():
     dataset, rng = blobs("a:1", columns=200, rows=1500), np.random.default_rng(0)
 

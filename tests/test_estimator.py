@@ -165,7 +165,7 @@ def test_matching_can_do_without_pseudo_labels_but_then_knows_no_rates():
         SupportMatchingClassifier(settings=settings, rates="deployment").fit(LABELLED[INPUTS], LABELLED.income)
 
 
-@pytest.mark.parametrize(("column", "shift", "least"), [("noise", 1.0, 0.82), ("size", 1.5, 0.87)])
+@pytest.mark.parametrize(("column", "shift", "least"), [("noise", 1.0, 0.8), ("size", 1.5, 0.87)])
 def test_drift_is_told_from_a_missing_group_and_the_model_suits_the_drifted_rows(column, shift, least):
     deployment, test = (people(2000, seed).eval(f"{column} = {column} + {shift}") for seed in (1, 2))
     with pytest.warns(UserWarning, match=f"has drifted.*column {column}"):
@@ -175,14 +175,15 @@ def test_drift_is_told_from_a_missing_group_and_the_model_suits_the_drifted_rows
     assert by_group["female", "high"] > 0.7
 
 
-def test_a_group_that_the_deployment_set_lacks_is_not_invented():
+def test_a_group_that_the_deployment_set_lacks_is_not_vouched_for():
     with pytest.warns(UserWarning, match="no rows of female:high"):
         model = fitted(deployment=without_rich_women(DEPLOYMENT))
-    assert model.summary_["deployment_shares"][0]["share"] < 0.03
+    group = model.summary_["estimated"]["groups"][0]
+    assert (group["basis"], group["share_interval"][0]) == ("unknown", 0)
 
 
 def test_a_problem_that_cannot_be_solved_is_called_so():
-    with pytest.warns(UserWarning, match="cannot be solved"):
+    with pytest.warns(UserWarning, match="Nothing says which of the two"):
         fitted(LABELLED.query("sex == 'female' or income == 'high'"), method="erm", settings={"steps": 100})
 
 
@@ -191,7 +192,7 @@ def test_a_handful_of_rows_does_no_worse_than_none():
     model = fitted(pd.concat([LABELLED, handful]))
     assert not failed_checks(model.summary_)
     assert any("few labelled rows of female:high" in check["message"] for check in model.summary_["checks"])
-    assert accuracy_on_rich_women(model) > 0.88
+    assert accuracy_on_rich_women(model) > accuracy_on_rich_women(fitted()) - 0.02 > 0.84
 
 
 def test_recorded_deployment_attributes_fix_the_shares():

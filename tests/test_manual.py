@@ -168,7 +168,7 @@ def test_images(photographs):
     assert set(Path(os.environ["ASM_JAX_CACHE"]).glob("images/*.npy")) == cached
     page = Path("birds/report.html").read_text()
     assert "data:image" not in page
-    assert ".png</td>" in page
+    assert ".png" not in page
 
 
 def test_the_tables_of_results_are_those_of_the_published_files():

@@ -17,13 +17,16 @@ def rare(membership: Membership, groups: Groups, limit: float) -> Bool[np.ndarra
 
 
 def unproven(
-    problem: Problem, shares: Float[np.ndarray, " groups"], labelled: Membership, deployment: Membership
+    problem: Problem, from_inputs: Float[np.ndarray, "rows groups"], sizes: Membership | None = None
 ) -> Bool[np.ndarray, "attributes classes"]:
-    """Missing groups that the posterior finds no more often among deployment rows than among labelled ones."""
+    """Missing groups that are small, by ``sizes`` or else by this posterior, and that it finds no more often among
+    deployment rows than among labelled ones. The labelled rows come first.
+    """
+    labelled, deployment = map(Membership.soft, np.split(from_inputs, [len(problem.labelled)]))
     member = problem.groups.of(problem.labelled)
-    mix = shares[member] / np.bincount(member)[member]
+    mix = (deployment.shares + 1e-9)[member] / np.bincount(member)[member]
     mix /= mix.sum()
-    found = problem.missing.copy()
+    found = problem.missing & rare(sizes or deployment, problem.groups, DOUBTFUL)
     for group in np.flatnonzero(found):
         without, within = labelled.weights_in(int(group)), deployment.weights_in(int(group))
         error = np.sqrt(mix**2 @ (without - mix @ without) ** 2 + within.var() / len(within))

@@ -10,7 +10,9 @@ from asm_jax.core.bags import Membership, Pools
 from asm_jax.data.sets import Problem
 
 DRAWS = 2**13
-LEAST_SEEN = 0.1
+FEW, HARDLY_ANY = 0.1, 0.03
+"""Shares of the deployment set in seen groups: too few to be believed, and too few to be compared."""
+UNLIKE = "few deployment rows resemble labelled ones"
 OF_MEANS, OF_PRODUCTS = 0.15, 0.04
 """The differences that count, in standard deviations beyond sampling error."""
 PAIRED_FEATURES = 160
@@ -30,8 +32,8 @@ def between_sets(
     """
     groups = problem.groups
     shares = membership.shares * (problem.seen.ravel() & Pools(membership).filled)
-    if shares.sum() < LEAST_SEEN:
-        return "few deployment rows resemble labelled ones"
+    if shares.sum() < HARDLY_ANY:
+        return UNLIKE
     labelled = Membership.hard(groups.of(problem.labelled), len(groups))
     slots = rng.choice(len(groups), DRAWS, p=shares / shares.sum())
     samples = []
@@ -53,7 +55,7 @@ def between_sets(
     if gaps.max() > OF_PRODUCTS + _by_luck(gaps.size) * max(error, np.median(gaps) / MEDIAN_ERROR):
         first, second = (labels[varied[position]] for position in np.unravel_index(gaps.argmax(), gaps.shape))
         return f"most of all in {first}" if first == second else f"most of all in how {first} goes with {second}"
-    return ""
+    return UNLIKE if shares.sum() < FEW else ""
 
 
 def _means(x: Float[np.ndarray, "rows features"], weights: Float[np.ndarray, " rows"]) -> Moments:

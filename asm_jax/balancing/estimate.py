@@ -53,6 +53,8 @@ class Estimate:
     views: Views
     scorer: Scorer
     calibration: Calibration
+    before_rounds: Float[np.ndarray, "rows groups"] | None = None
+    """`from_inputs` by the labels and answers alone, which cannot have talked itself into a group."""
     alignment: Float[np.ndarray, "2 1 features"] | None = None
     """The scale and the shift that undo the deployment set's drift."""
 
@@ -92,15 +94,19 @@ class Estimate:
         of_sets = Contrast.fit(x[-1], folds, np.arange(len(sample.x)) >= labelled) if contrast else None
         first = Scorer(discriminants(np.zeros_like(sample.allowed)), of_sets, ~seen.ravel())
         estimate = calibrated(first)
+        linked = linked_classes(seen).all()
         if sample.answered.any():
-            first = replace(first, discriminants=discriminants(estimate.posterior * sample.answered[:, None]))
+            # Answers were picked by their inputs. Unless linked labels steady them, the other rows count as much.
+            weights = sample.answered if linked else 1 + sample.answered / sample.answered.mean()
+            first = replace(first, discriminants=discriminants(estimate.posterior * weights[:, None]))
             estimate = calibrated(first)
         # Labels in which attribute and class coincide would only hold the estimate back, and it has further to go.
-        share, rounds = (1 - OF_LABELS, rounds) if linked_classes(seen).all() else (1.0, 2 * rounds)
+        share, rounds = (1 - OF_LABELS, rounds) if linked else (1.0, 2 * rounds)
+        witness = estimate.from_inputs if linked else None
         for _ in range(rounds):
             pairs = zip(first.discriminants, discriminants(estimate.posterior), strict=True)
             estimate = calibrated(replace(first, discriminants=tuple(own.towards(new, share) for own, new in pairs)))
-        return estimate
+        return replace(estimate, before_rounds=witness)
 
     @classmethod
     def despite_drift(cls, sample: Sample, rng: np.random.Generator, steps: int) -> "Estimate":

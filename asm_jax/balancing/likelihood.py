@@ -48,12 +48,13 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
     parts = _of_others(estimate, problem.encoding, groups, problem.deployment.subset(others))
     membership = Membership.joined([of_sampled(estimate), *parts]).subset(np.argsort(np.append(deployed, others)))
 
-    guesses, found = map(Membership.soft, np.split(estimate.from_inputs, [len(sampled.labelled)]))
+    guesses = Membership.soft(estimate.from_inputs[: len(sampled.labelled)])
+    unproven = diagnosis.unproven(sampled, estimate.from_inputs, Membership.hard(membership.likeliest, len(groups)))
+    if estimate.before_rounds is not None:
+        unproven |= diagnosis.unproven(sampled, estimate.before_rounds)
     vouched = scarce | (groups.count(problem.deployment.answered) > 0)
-    unproven = diagnosis.unproven(sampled, membership.shares, guesses, found) & ~vouched
     dropped = diagnosis.rare(membership, groups, diagnosis.VANISHED) & ~vouched
-    likeliest = Membership.hard(membership.likeliest, len(groups))
-    doubtful = dropped | (unproven & diagnosis.rare(likeliest, groups, diagnosis.DOUBTFUL))
+    doubtful = dropped | (unproven & ~vouched)
     contradicted = _contradicted(sample, sampled, estimate)
     by_group = estimate.from_inputs.reshape(-1, *groups.shape)
     return Balance(
