@@ -71,7 +71,7 @@ STUDIES = {
         range(3),
     ),
     "photographs": Study(
-        (*WHOLE_FACES, "pacs"), OURS, ("robust", "group_mean", "worst_group", "missing_groups", "probe"), range(3)
+        (*WHOLE_FACES, "pacs"), OURS | ERM, ("robust", "group_mean", "worst_group", "missing_groups", "probe"), range(3)
     ),
     "discriminators_quick": Study(("cmnist", "adult"), poolings("papers' objective", TRUE_BAGS), seeds=range(3)),
     "discriminators_by_balancing": Study(

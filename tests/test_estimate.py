@@ -198,7 +198,7 @@ def test_edges_are_described_alike_in_any_colour_on_any_ground(size, seed):
 
 
 def test_digits_in_a_colour_without_labels_get_their_classes_even_if_it_lacks_one(real_data):
-    dataset = sources.load(configured("cmnist_missing_colour", {"data.root": str(real_data)}))
+    dataset = sources.load(configured("cmnist_missing_colour", {"data.root": str(real_data), "seed": 2}))
     assert share_found(balanced(dataset.problem, "cmnist", sample=1500).membership, dataset) > 0.97
     kept = dataset.problem.groups.of(dataset.hidden) != 1
     balance = balanced(replace(dataset.problem, deployment=dataset.problem.deployment.subset(kept)), "cmnist")

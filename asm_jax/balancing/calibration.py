@@ -14,11 +14,12 @@ from jaxtyping import Bool, Float, Int
 
 from asm_jax.balancing.evidence import Scores, design
 
-SAME_MIX, INDEPENDENCE = 20.0, 2.0
-"""Precisions of two Gaussian priors: that the seen groups have the same proportions in both sets, and that attribute
-and class are independent."""
+SAME_MIX, INDEPENDENCE, AS_EXPECTED = 20.0, 2.0, 100.0
+"""Precisions of three Gaussian priors: that the seen groups have the same proportions in both sets, that attribute
+and class are independent, and that the biases of one attribute value's missing groups differ as their expected
+counts do."""
 SMALL_WEIGHTS = 1.0
-"""The precision of a third, on the weights of standardised scores. Groups that lie apart leave those free."""
+"""The precision of a fourth, on the weights of standardised scores. Groups that lie apart leave those free."""
 LOWEST_LOGIT = -40
 """Below the largest. Subnormal numbers are slow."""
 
@@ -56,21 +57,26 @@ class Calibration:
         allowed: Bool[np.ndarray, "deployment groups"],
         counts: Float[np.ndarray, "attributes classes"],
         steps: int,
+        firmness: float = 1.0,
     ) -> Self:
-        """The scores' rows are the labelled ones, then the deployment's. ``counts`` are of the whole labelled set."""
+        """The scores' rows are the labelled ones, then the deployment's. ``counts`` are of the whole labelled set.
+
+        ``firmness`` multiplies the priors on the shares.
+        """
         from scipy.optimize import minimize
 
         (kinds, size, rows), labelled = scores.shape, len(groups)
         seen, possible, may_be = counts.ravel() > 0, allowed.sum(0) > 0, np.ascontiguousarray(allowed.T, np.float32)
-        sampled = np.bincount(groups, minlength=size)
+        missing, sampled = possible & ~seen, np.bincount(groups, minlength=size)
         expected = expected_counts(counts).ravel() * labelled / counts.sum()
         start = np.log([np.where(sampled > 0, sampled, 1), expected])
-        same_mix = SAME_MIX * _centring(seen & possible)
+        same_mix, values = firmness * SAME_MIX * _centring(seen & possible), np.arange(size) // counts.shape[1]
+        as_expected = AS_EXPECTED * _centring(missing, values)
         terms = design(counts.shape) * possible[:, None]
-        independence = INDEPENDENCE * (np.diag(possible) - terms @ np.linalg.pinv(terms))
+        independence = firmness * INDEPENDENCE * (np.diag(possible) - terms @ np.linalg.pinv(terms))
         # Each unknown is searched for in units that make the curvature about one.
         spread = np.array([np.sqrt(score.var(0).mean()) + 1e-6 for score in scores])
-        curvature = np.maximum(np.exp(start), 20)
+        curvature = np.maximum(np.exp(start), 20) + np.outer([0, 8], np.diag(as_expected))
         unit = np.concatenate([1 / spread, np.sqrt(rows / 2 / curvature).ravel()])
         flat, own_scores = scores.reshape(kinds, -1), scores[:, groups, np.arange(labelled)].sum(1, dtype=float)
 
@@ -93,12 +99,14 @@ class Calibration:
             value += highest[:labelled].sum(dtype=float) - weights @ own_scores - sampled @ levels[0]
 
             found = posterior.sum(1, dtype=float) + 0.5
-            pulls = same_mix @ np.log(found / expected), independence @ np.log(found)
-            value += (np.log(found / expected) @ pulls[0] + np.log(found) @ pulls[1]) / 2
+            pulls = same_mix @ np.log(found / expected), independence @ np.log(found), as_expected @ (biases - start)[1]
+            value += (
+                np.log(found / expected) @ pulls[0] + np.log(found) @ pulls[1] + (biases - start)[1] @ pulls[2]
+            ) / 2
             per_row = ((pulls[0] + pulls[1]) / found).astype(np.float32)
             of_deployed = posterior * (per_row[:, None] - (per_row @ posterior)[None] - 1)
             odds /= everywhere[None]
-            of_biases = rates * odds.sum(1)[None] + np.stack([-sampled, of_deployed.sum(1)])
+            of_biases = rates * odds.sum(1)[None] + np.stack([-sampled, of_deployed.sum(1) + pulls[2]])
             odds *= rates.sum(0)[:, None]
             odds[:, labelled:] += of_deployed
             gradient = np.concatenate([flat @ odds.ravel() - own_scores, of_biases.ravel()]) * unit
@@ -118,6 +126,9 @@ class Calibration:
         return cls(weights.astype(np.float32), biases[1].astype(np.float32))
 
 
-def _centring(chosen: Bool[np.ndarray, " groups"]) -> Float[np.ndarray, "groups groups"]:
-    """Takes the chosen groups' mean off each of them, and ignores the others."""
-    return np.diag(chosen) - np.outer(chosen, chosen) / max(chosen.sum(), 1)
+def _centring(
+    chosen: Bool[np.ndarray, " groups"], family: Int[np.ndarray, " groups"] | None = None
+) -> Float[np.ndarray, "groups groups"]:
+    """Takes off each chosen group the mean of the chosen ones in its family, and ignores the others."""
+    peers = np.outer(chosen, chosen) & (True if family is None else np.equal.outer(family, family))
+    return np.diag(chosen) - peers / np.maximum(peers.sum(1, keepdims=True), 1)

@@ -10,6 +10,8 @@ from asm_jax.balancing.evidence import FOLDS, Contrast, Discriminants, Folds, Sc
 from asm_jax.balancing.neighbours import Neighbours, Posterior
 from asm_jax.balancing.views import Matrix, Views
 
+AFTER_DRIFT = 10.0
+"""What alignment leaves of the drift would pass for changed shares, so their priors count this many times over."""
 OF_LABELS = 0.5
 """This much of each score stays that of the labels alone, so that a wrong guess cannot confirm itself."""
 
@@ -67,7 +69,14 @@ class Estimate:
 
     @classmethod
     def fit(
-        cls, sample: Sample, rng: np.random.Generator, rounds: int, steps: int, contrast: bool, neighbours: bool
+        cls,
+        sample: Sample,
+        rng: np.random.Generator,
+        rounds: int,
+        steps: int,
+        contrast: bool,
+        neighbours: bool,
+        firmness: float = 1.0,
     ) -> "Estimate":
         """The first fit learns the groups' looks from labels alone. Each further round adds the last posterior."""
         views, labelled, seen = (
@@ -86,7 +95,7 @@ class Estimate:
 
         def calibrated(scorer: Scorer) -> Estimate:
             scores = scorer(x, folds)
-            calibration = Calibration.fit(scores, sample.groups, sample.allowed, sample.counts, steps)
+            calibration = Calibration.fit(scores, sample.groups, sample.allowed, sample.counts, steps, firmness)
             posterior = calibration.posterior(scores[..., labelled:], sample.allowed)
             posterior = voters.smoothed(posterior, sample.allowed) if voters else posterior
             return cls(posterior, calibration.posterior(scores, anywhere), views, scorer, calibration)
@@ -110,9 +119,11 @@ class Estimate:
 
     @classmethod
     def despite_drift(cls, sample: Sample, rng: np.random.Generator, steps: int) -> "Estimate":
-        """The deployment rows are given the labelled ones' means and spreads, and teach nothing but the shares."""
+        """Deployment rows get the labelled ones' means and spreads, and teach nothing of the groups' looks."""
         labelled, deployment = np.split(sample.x, [len(sample.groups)])
         scale = (labelled.std(0) + 1e-3) / (deployment.std(0) + 1e-3)
         alignment = np.stack([scale, labelled.mean(0) - scale * deployment.mean(0)])[:, None]
         moved = replace(sample, x=np.vstack([labelled, deployment * alignment[0] + alignment[1]]))
-        return replace(cls.fit(moved, rng, 0, steps, contrast=False, neighbours=False), alignment=alignment)
+        return replace(
+            cls.fit(moved, rng, 0, steps, contrast=False, neighbours=False, firmness=AFTER_DRIFT), alignment=alignment
+        )

@@ -24,7 +24,7 @@ from benchmarks.scenarios import SCENARIOS, sets
 from benchmarks.suite.problems import PARTS
 from benchmarks.suite.references import accuracies, as_table
 
-PROBLEMS = PARTS["development"] | {name: SCENARIOS[name] for name in ("adult_no_women", "cmnist_missing_colour")}
+PROBLEMS = PARTS["development"] | {name: SCENARIOS[name] for name in ("adult_no_women", "cmnist_one_of_two_absent")}
 """The last two have an attribute value without labels."""
 WITHOUT: dict[str, dict[str, Any] | AbstractContextManager[Any]] = {
     "nothing": {},
@@ -35,6 +35,7 @@ WITHOUT: dict[str, dict[str, Any] | AbstractContextManager[Any]] = {
     "near copies in one fold": patch.object(neighbours, "_families", lambda nearest: np.arange(len(nearest))),
     "the prior of the same mix": patch.object(calibration, "SAME_MIX", 0.0),
     "the prior of independence": patch.object(calibration, "INDEPENDENCE", 0.0),
+    "the prior on missing groups": patch.object(calibration, "AS_EXPECTED", 0.0),
     "the neighbours' vote": {"likelihood.neighbours": False},
     "further rounds": {"likelihood.rounds": 0},
     "the labels' half": patch.object(estimate, "OF_LABELS", 0.0),
