@@ -21,7 +21,7 @@ COMPARED = ("cmnist", "cmnist_3digit", "cmnist_missing_colour", "adult", "adult_
 SHOWN = {
     "cmnist": "Coloured MNIST, purple 4s",
     "adult": "Adult, high-income women",
-    "celeba_no_smiling_women": "CelebA, smiling women",
+    "celeba_whole_no_smiling_women": "CelebA, smiling women",
 }
 
 
@@ -37,7 +37,7 @@ def _wide(rows: pd.DataFrame, down: str, across: str, measure: str = "robust") -
 
 
 def headline() -> pd.DataFrame:
-    rows = results.read("headline")
+    rows = pd.concat([results.read("headline"), results.read("photographs").query("scenario != 'pacs'")])
     ours, erm = (rows[rows.variant == name].set_index("scenario") for name in ("asm", "erm"))
     authors = [PUBLISHED.get(scenario, {}).get("asm") for scenario in ours.index]
     table = {"ERM": erm.robust, "the authors'": authors, "ours": ours.robust, "our worst seed": ours.worst_seed}
@@ -101,7 +101,6 @@ TABLES: dict[str, Callable[[], pd.DataFrame]] = {
     "methods": lambda: _wide(_methods(), "variant", "scenario"),
     "discriminators": lambda: _wide(_discriminators(), "scenario", "variant"),
     "within_class": _study("within_class", "scenario", "variant", "group_mean", "worst_group", "rate_gap", "probe"),
-    "photographs": _study("photographs", "scenario", "robust", "group_mean", "missing_groups", "probe"),
     "hard_digits": lambda: _wide(_rows("hard_digits"), "scenario", "variant"),
     "balancing": lambda: _wide(_rows("balancing"), "variant", "scenario"),
     "answers": answers.table,

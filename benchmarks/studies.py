@@ -152,15 +152,16 @@ _CELEBA = {
     "no_unsmiling_women": {"asm": 0.882, "erm": 0.732, "gdro, all labels": 0.917},
     "no_unsmiling_men": {"asm": 0.800, "erm": 0.687, "gdro, all labels": 0.908},
 }
+_FACES = "celeba", "celeba_features", "celeba_whole"
 PUBLISHED = {
     "cmnist": {"asm": 0.985, "erm": 0.511, "kmeans": 0.785, "none": 0.955, "ranking": 0.985, "oracle": 0.994},
     "cmnist_3digit": {"asm": 0.910, "erm": 0.328},
     "cmnist_missing_colour": {"asm": 0.812, "erm": 0.488},
     "adult": {"asm": 0.687, "erm": 0.560, "none": 0.666, "ranking": 0.687, "oracle": 0.738},
     "adult_no_women": {"asm": 0.778},
-    **{f"{kind}_{lacking}": figures for lacking, figures in _CELEBA.items() for kind in ("celeba", "celeba_features")},
+    **{f"{kind}_{lacking}": figures for lacking, figures in _CELEBA.items() for kind in _FACES},
 }
 """Robust accuracy from the run logs of wearepal/support-matching. For asm it is their best without labels.
 
-Their CelebA is the whole face, and ours a crop of the mouth.
+Their CelebA is the whole face, as in ``celeba_whole``; our others are a crop of the mouth.
 """
