@@ -74,8 +74,7 @@ def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSe
     trained = TrainedModel.of(network.clone(precision="float32"), outcome.network, given.groups, False)
     estimated, findings = outlook.of_run(trained, whole, problem, balance, config.held_out, config.seed)
     model = _exported(config, fixed | outcome.network, given, oracle=hidden is not None)
-    posterior = balance.membership if balance.by_group else None
-    model = export.completed(model, given, trained, whole, posterior, config.seed)
+    model = export.completed(model, given, trained, whole, balance.posterior, config.seed)
     return Fit(model, balance, outcome, estimated, findings, whole)
 
 
@@ -131,7 +130,7 @@ def insight(config: ConfigDict, fitted: Fit) -> Insight:
     players, network, attention = fitted.main_stage.params, fitted.model.network, METHODS[config.method].attention
     decodes_inputs = "decoder" in players["network"] and not (config.encoder.backbone and config.encoder.frozen)
     return Insight(
-        fitted.balance.membership if fitted.balance.by_group else None,
+        fitted.balance.posterior,
         functools.partial(compilation.jit_for_one_call(network.decode), players["network"]) if decodes_inputs else None,
         attention and functools.partial(compilation.jit_for_one_call(functools.partial(attention, config)), players),
     )
@@ -160,14 +159,14 @@ def summarise(fitted: Fit, dataset: Dataset, trainer: Trainer, baseline: Trained
             for stage in trainer.outcomes
         ],
     }
-    if membership and balance.by_group:
+    if posterior := balance.posterior:
         results["deployment_shares"] = [
             {"attribute": groups.attributes[a], "class": groups.classes[y], "share": float(share)}
-            for (a, y), share in np.ndenumerate(membership.shares.reshape(groups.shape))
+            for (a, y), share in np.ndenumerate(posterior.shares.reshape(groups.shape))
         ]
         if dataset.hidden:
             true_shares = groups.count(dataset.hidden).ravel() / len(dataset.hidden)
-            results["largest_share_error"] = float(np.abs(membership.shares - true_shares).max())
+            results["largest_share_error"] = float(np.abs(posterior.shares - true_shares).max())
     if membership and dataset.hidden:
         results["clustering_accuracy"] = metrics.clustering_accuracy(membership.likeliest, groups.of(dataset.hidden))
     if test := dataset.test:

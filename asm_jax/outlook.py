@@ -34,15 +34,14 @@ def of_run(
     unanswered = np.flatnonzero(~given.deployment.is_answered)
     sample = rng.permutation(unanswered if len(unanswered) else len(given.deployment))[:DEPLOYMENT_ROWS]
     rows = _fresh(held, training.problem, given.deployment.rows.subset(sample))
-    membership = balance.membership if balance.by_group else None
-    posterior = np.zeros((len(sample), len(groups)), np.float32)
+    membership, no_posterior = balance.posterior, np.zeros((len(sample), len(groups)), np.float32)
+    can_infer = bool(membership and solvable.passed and len(unanswered))
     grounds = Grounds(
         groups,
         given.missing.ravel(),
         measurable=(given.seen & ~np.asarray(balance.scarce)).ravel() & (not balance.drifted),
-        inferable=(groups.possible & ~np.asarray(balance.doubtful)).ravel()
-        & bool(membership and solvable.passed and len(unanswered)),
-        posterior=deployment_groups.probabilities(membership.subset(sample)) if membership else posterior,
+        inferable=(groups.possible & ~np.asarray(balance.doubtful)).ravel() & can_infer,
+        posterior=deployment_groups.probabilities(membership.subset(sample)) if membership else no_posterior,
         shares=membership.shares if membership else None,
         drifted=balance.drifted,
     )

@@ -65,9 +65,9 @@ def run(
                     assert fitted.model.memory
                     fitted.model.memory.save_private(folder)
                     fitted.model.save(folder / "model")
-                if fitted.balance.membership and fitted.balance.by_group:
+                if posterior := fitted.balance.posterior:
                     further = functools.partial(likelihood.of_further_rows, fitted.balance, fitted.problem)
-                    deployment_groups.write(folder / DEPLOYMENT_GROUPS, fitted.balance.membership, dataset, further)
+                    deployment_groups.write(folder / DEPLOYMENT_GROUPS, posterior, dataset, further)
                 title = f"{config.method} on {planned.record.settings['data.source']}"
                 _write_report(folder, title, results, dataset, fitted, config)
                 results["resumed_from_step"] = resumed

@@ -30,16 +30,16 @@ def between_sets(
     ``familiar`` is how surely the inputs put each row, of the labelled set and then of the deployment set, in a seen
     group. Both sets are weighted by it, so that stray rows of missing groups do not pass for drift.
     """
-    groups = problem.groups
-    shares = membership.shares * (problem.seen.ravel() & Pools(membership).filled)
+    groups, deployed = problem.groups, Pools(membership)
+    shares = membership.shares * (problem.seen.ravel() & deployed.filled)
     if shares.sum() < HARDLY_ANY:
         return UNLIKE
-    labelled = Membership.hard(groups.of(problem.labelled), len(groups))
+    labelled = Pools(Membership.hard(groups.of(problem.labelled), len(groups)))
     slots = rng.choice(len(groups), DRAWS, p=shares / shares.sum())
     samples = []
-    sets = (problem.labelled.rows, labelled, 0), (problem.deployment.rows, membership, len(problem.labelled))
-    for rows, members, start in sets:
-        drawn, repeats = np.unique(Pools(members).draw(slots, rng), return_counts=True)
+    sets = (problem.labelled.rows, labelled, 0), (problem.deployment.rows, deployed, len(problem.labelled))
+    for rows, pools, start in sets:
+        drawn, repeats = np.unique(pools.draw(slots, rng), return_counts=True)
         pieces = [problem.encoding.summary(rows.take(piece)) for piece in np.array_split(drawn, len(drawn) // 512 + 1)]
         values, labels = np.concatenate([piece[0] for piece in pieces], dtype=np.float32), pieces[0][1]
         weights = repeats * (familiar[start + drawn] + 1e-9)

@@ -79,11 +79,8 @@ class Estimate:
         firmness: float = 1.0,
     ) -> "Estimate":
         """The first fit learns the groups' looks from labels alone. Each further round adds the last posterior."""
-        views, labelled, seen = (
-            Views.fit(sample.x, sample.groups, sample.counts.shape, rng),
-            len(sample.groups),
-            sample.counts > 0,
-        )
+        labelled, seen = len(sample.groups), sample.counts > 0
+        views = Views.fit(sample.x, sample.groups, seen.shape, rng)
         x, known = views(sample.x), sample.groups[:, None] == np.arange(seen.size)[None]
         nearby = Neighbours.fit(x[0], known)
         voters, folds = nearby if neighbours else None, nearby.families % FOLDS

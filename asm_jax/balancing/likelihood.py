@@ -1,6 +1,5 @@
 """Likelihood balancing: estimate each deployment row's group, and draw deployment bags from that posterior."""
 
-import bisect
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,7 +10,6 @@ from ml_collections import ConfigDict
 from asm_jax import progress
 from asm_jax.balancing import checks, descriptors, diagnosis, drift, meaning, scarcity
 from asm_jax.balancing.estimate import Estimate, Sample
-from asm_jax.balancing.evidence import FOLDS
 from asm_jax.balancing.scheme import Balance, Scheme, teaches_classes
 from asm_jax.core.bags import Membership
 from asm_jax.data import splits
@@ -117,7 +115,7 @@ def _sample(
     the deployment rows, with their group known.
     """
     groups, counts = problem.groups, problem.groups.count(problem.labelled)
-    chosen = problem.labelled.subset(rng.permutation(about_equally(groups.of(problem.labelled), size, rng)))
+    chosen = problem.labelled.subset(rng.permutation(splits.draw_evenly(groups.of(problem.labelled), size, rng)))
     if chosen.weights is not None:
         chosen = chosen.subset(chosen.weights > 0)
     moved = scarce[chosen.attributes, chosen.classes]
@@ -142,13 +140,6 @@ def _sample(
     return sample, replace(problem, labelled=labelled, deployment=deployment), deployed
 
 
-def about_equally(groups: Int[np.ndarray, " rows"], size: int, rng: np.random.Generator) -> Int[np.ndarray, " drawn"]:
-    """About ``size`` positions. Only the largest groups are cut."""
-    counts = np.bincount(groups)
-    most = bisect.bisect(range(size), size, key=lambda cap: np.minimum(counts, cap).sum())
-    return splits.draw_per_group(groups, np.full(len(counts), max(most, FOLDS)), rng)
-
-
 def _relative_weights(rows: LabelledSet, groups: Groups) -> Float[np.ndarray, " rows"]:
     """With a mean of one in each group."""
     member, weights = groups.of(rows), np.ones(len(rows)) if rows.weights is None else rows.weights
@@ -157,9 +148,8 @@ def _relative_weights(rows: LabelledSet, groups: Groups) -> Float[np.ndarray, " 
 
 def _allowed(groups: Groups, rows: DeploymentSet) -> Bool[np.ndarray, "rows groups"]:
     allowed = np.tile(groups.possible.ravel(), (len(rows), 1))
-    for told, of_groups in zip(
-        (rows.attributes, rows.answers), np.indices(groups.shape).reshape(2, 1, -1), strict=True
-    ):
+    attributes, classes = np.indices(groups.shape).reshape(2, 1, -1)
+    for told, of_groups in (rows.attributes, attributes), (rows.answers, classes):
         if told is not None:
             allowed &= (told[:, None] == UNKNOWN) | (told[:, None] == of_groups)
     return allowed

@@ -56,6 +56,11 @@ class Balance:
     """For the rows of a large file that the deployment set does not hold."""
 
     @property
+    def posterior(self) -> Membership | None:
+        """The membership, if it is over groups."""
+        return self.membership if self.by_group else None
+
+    @property
     def trust(self) -> int:
         """How many times over a deployment row counts as a label."""
         return self.caution * (DRIFTED_TRUST if self.drifted else 1)

@@ -1,5 +1,6 @@
 """Random splits, and the removal of groups that makes a benchmark."""
 
+import bisect
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,6 +36,15 @@ def draw_per_group(
     ordered = membership[order]
     rank = np.arange(len(order)) - np.searchsorted(ordered, ordered)
     return np.sort(order[rank < counts[ordered]])
+
+
+def draw_evenly(
+    membership: Int[np.ndarray, " rows"], size: int, rng: np.random.Generator, least: int = 4
+) -> Int[np.ndarray, " drawn"]:
+    """About ``size`` positions. Only the largest groups are cut, and none below ``least``."""
+    counts = np.bincount(membership)
+    most = bisect.bisect(range(size), size, key=lambda cap: np.minimum(counts, cap).sum())
+    return draw_per_group(membership, np.full(len(counts), max(most, least)), rng)
 
 
 def without(rows: LabelledSet, groups: Groups, missing: str) -> LabelledSet:

@@ -149,7 +149,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         model = replace(fitted.model, input_columns=tuple(arrays.column_names(inputs)), sparse_axes=axes)
         self._adopt(model, named=hasattr(X, "columns"))
         self.summary_ = experiment.summarise(fitted, dataset, trainer)
-        if (membership := fitted.balance.membership) and fitted.balance.by_group:
+        if membership := fitted.balance.posterior:
             self.deployment_groups_ = pa.concat_tables(deployment_groups.tables(membership, model.groups)).to_pandas()
             self.deployment_groups_.index = getattr(deployment, "axes", [self.deployment_groups_.index])[0]
             if self.final_estimator is not None:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from asm_jax.balancing import descriptors
-from asm_jax.balancing.likelihood import about_equally
+from asm_jax.data import splits
 from asm_jax.data.sets import Problem, Rows
 from asm_jax.methods.linear import logistic
 
@@ -21,7 +21,7 @@ def fit(problem: Problem, rng: np.random.Generator) -> Callable[[Rows], Float[np
     from scipy.special import log_softmax, softmax
 
     groups = problem.groups
-    drawn = about_equally(groups.of(problem.labelled), ROWS, rng)
+    drawn = splits.draw_evenly(groups.of(problem.labelled), ROWS, rng)
     rows = problem.labelled.subset(rng.permutation(drawn))
     x = descriptors.of_rows(problem.encoding, rows.rows, descriptors.PLAIN)
     centre, scale = x.mean(0, keepdims=True), np.sqrt(x.var(0).sum()) + np.float32(1e-6)
