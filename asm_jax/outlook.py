@@ -21,6 +21,7 @@ from asm_jax.training.sampling import Part, hold_out
 DEPLOYMENT_ROWS = 8192
 NEAR_CHANCE = 0.15
 """Of the way from chance to no errors."""
+ADDED_ROWS = 2
 BEHIND = 0.01
 
 
@@ -75,6 +76,9 @@ def _better_than_chance(opinions: Opinions, grounds: Grounds) -> Check | None:
     chance, rates = 1 / len(grounds.groups.classes), opinions.held_out.value.reshape(grounds.groups.shape)
     if not (known := ~np.isnan(rates)).any():
         return None
+    # A group with a row or two is drawn towards the accuracy on all, so that a single error decides nothing.
+    rows, hits = opinions.held_out_rows.reshape(rates.shape), np.nan_to_num(rates)
+    rates = (hits * rows + ADDED_ROWS * np.average(hits, weights=rows)) / (rows + ADDED_ROWS)
     telling = known & (known.sum(1, keepdims=True) > 1)
     seen, inferred = rates[telling if telling.any() else known].mean(), grounds.missing & grounds.inferable
     if seen < chance + NEAR_CHANCE * (1 - chance):

@@ -9,7 +9,7 @@ from helpers import blobs, configured
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asm_jax import experiment
+from asm_jax import experiment, outlook
 from asm_jax.data import splits
 from asm_jax.data.sets import DeploymentSet, Groups, Rows
 from asm_jax.evaluation import advice, estimates, metrics, scoring
@@ -65,6 +65,16 @@ def test_a_model_that_knows_only_the_attribute_is_near_chance():
     results, _ = summary(replace(dataset, problem=problem))
     assert "better_than_chance" in failed(results)
     assert results["estimated"]["verdict"].startswith("Do not rely")
+
+
+@pytest.mark.parametrize(("rows", "passed"), [(1, True), (50, False)])
+def test_one_wrong_held_out_row_is_no_sign_of_chance(rows, passed):
+    groups, missing = Groups(("a", "b"), (0, 1)), np.array([False, True, False, False])
+    grounds = estimates.Grounds(groups, missing, ~missing, missing & False, np.zeros((1, 4)), None, False)
+    members = np.repeat(np.arange(4), [100, 0, 100, rows])
+    chances = np.eye(2)[(np.arange(len(members)) % 100 >= 90) * 1]  # a tenth are wrong, and all of b:1
+    outputs = Outputs(chances.argmax(1), chances, members % 2, members // 2)
+    assert outlook._better_than_chance(estimates.Opinions.of(outputs, chances[:1], grounds), grounds).passed == passed
 
 
 def test_a_model_that_loses_to_logistic_regression_fails_a_check():

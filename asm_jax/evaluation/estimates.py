@@ -88,6 +88,7 @@ class Opinions:
     """Of one model. NaN stands for no opinion."""
 
     held_out: Ranged
+    held_out_rows: Values
     of_class: Values
     """The held-out accuracy of each group's class."""
     by_posterior: Values
@@ -111,6 +112,7 @@ class Opinions:
         with np.errstate(invalid="ignore"):
             return cls(
                 Ranged(*measured.T[:3]),
+                rows,
                 (np.bincount(labels, rates * rows) / np.bincount(labels, rows))[labels],
                 (posterior * right).sum(0) / posterior.sum(0),
                 metrics.auc(held_out.probabilities, held_out.classes, weights),
