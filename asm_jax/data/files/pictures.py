@@ -45,12 +45,12 @@ def suffixes() -> dict[str, str]:
     return {suffix: kind for suffix, kind in known if kind in Image.OPEN and kind not in NO_PICTURES}
 
 
-def is_image(path: Path) -> bool:
+def is_image(folder: Path, name: str) -> bool:
     """By its suffix, so that a damaged image is not passed over; or else by its content."""
-    if path.suffix.lower() in suffixes():
+    if name[name.rfind(".") :].lower() in suffixes():  # a path for each file would take most of a listing's time
         return True
     try:
-        Image.open(path, formats=["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "HEIF"]).close()
+        Image.open(folder / name, formats=["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "HEIF"]).close()
     except UnidentifiedImageError:
         return False
     return True

@@ -62,8 +62,9 @@ def list_images(location: Path, notices: list[str]) -> Listing:
     names, others = [], 0
     for parent, folders, files in os.walk(location, followlinks=True, onerror=_unreadable):
         folders[:] = [name for name in folders if not name.startswith(HIDDEN)]
-        visible = [Path(parent, name) for name in files if not name.startswith(".")]
-        images = [path.relative_to(location).as_posix() for path in visible if pictures.is_image(path)]
+        here, visible = Path(parent), [name for name in files if not name.startswith(".")]
+        prefix = "".join(f"{part}/" for part in here.relative_to(location).parts)
+        images = [prefix + name for name in visible if pictures.is_image(here, name)]
         names += images
         others += len(visible) - len(images)
     if not names:
