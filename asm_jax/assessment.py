@@ -15,7 +15,7 @@ from asm_jax.data.files.storage import replace_file
 from asm_jax.data.files.table import Table
 from asm_jax.data.names import some
 from asm_jax.data.own import coding, sheets
-from asm_jax.data.sets import UNKNOWN, Groups, Naming
+from asm_jax.data.sets import NO_ATTRIBUTE, UNKNOWN, Groups, Naming
 from asm_jax.errors import UserError
 from asm_jax.evaluation import pages, scoring
 from asm_jax.evaluation.scoring import Outputs
@@ -27,8 +27,9 @@ MARKS = {".json": '"evaluated":', ".html": 'id="evaluation"'}
 
 
 def attributes_of(groups: Groups, table: Table, names: Sequence[str]) -> Int[np.ndarray, " rows"]:
-    """A model that was fitted without an attribute has the one value 0, which every row has."""
-    return coding.attributes(groups, table, names) if groups.attributes != ("0",) else np.zeros(len(table), int)
+    """A model that was fitted without an attribute needs none, but one that is given is never passed over."""
+    found = coding.attributes(groups, table, names)
+    return np.where(found == UNKNOWN, 0, found) if groups.attributes == (NO_ATTRIBUTE,) else found
 
 
 def scores(
@@ -38,8 +39,14 @@ def scores(
     positions: Int[np.ndarray, " rows"],
     origin: str,
     notices: list[str],
+    blank: int = 0,
 ) -> dict[str, Any]:
-    """Of the rows that have a class and a weight, and did not train the model. ``positions`` are in the pool."""
+    """Of the rows that have a class and a weight, and did not train the model.
+
+    ``positions`` are in the pool. ``blank`` counts any rows without a class that have been left out already.
+    """
+    if blank := blank + int(np.count_nonzero(outputs.classes == UNKNOWN)):
+        notices.append(f"{blank:,} rows of {origin} have no class, and are not scored.")
     used = (outputs.classes != UNKNOWN) & (outputs.weights is None or outputs.weights > 0)
     if not used.any():
         raise UserError(f"No row of {origin} has a class, so there is nothing to score. Fill some in, and save it.")
@@ -100,16 +107,15 @@ def of_source(
         raise UserError(f"{source.path} has no column {absent[0]!r}. It has {some(table.names, 20)}.")
     if not parts:
         raise UserError(f"No row of {source.path} has a class in {naming.label!r}. Fill some in, and save it.")
-    outputs = Outputs.joined(parts)
-    notices = file.notices() + [f"{blank:,} rows of {source.path} have no class, and are not scored."] * bool(blank)
+    outputs, notices, origin = Outputs.joined(parts), file.notices(), str(source.path)
     return {
-        "evaluated": str(source.path),
+        "evaluated": origin,
         "oracle": model.oracle,
         "weighted": outputs.weights is not None,
         "rates": rates,
         "threshold": threshold,
         "notices": notices,
-        "test": scores(model, outputs, np.concatenate(prints), np.concatenate(positions), str(source.path), notices),
+        "test": scores(model, outputs, np.concatenate(prints), np.concatenate(positions), origin, notices, blank),
     }
 
 
@@ -122,8 +128,10 @@ def files(output: Path) -> list[Path]:
     return paths
 
 
-def write(results: dict[str, Any], groups: Groups, paths: Sequence[Path]) -> None:
+def write(results: dict[str, Any], groups: Groups, naming: Naming, paths: Sequence[Path]) -> None:
     title = f"Accuracy on {Path(results['evaluated']).resolve().name}"
-    page = pages.render("evaluation.html", title=title, oracle=results["oracle"], results=results, groups=groups)
+    page = pages.render(
+        "evaluation.html", title=title, oracle=results["oracle"], results=results, groups=groups, naming=naming
+    )
     for path, content in zip(paths, (json.dumps(results, indent=1, allow_nan=False) + "\n", page), strict=True):
         replace_file(path, content.encode(errors="replace"))

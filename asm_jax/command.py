@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from asm_jax.models.trained import TrainedModel
 
 INPUT = "a table; or a folder of images, or a table of their paths"
+
+
+def path(text: str) -> Path:
+    """A shell leaves the ~ of ``--flag=~/file`` as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111  # which, unlike Path's, lets a file be named ~$book.xlsx
 
 
 @contextmanager
@@ -50,8 +56,10 @@ def model_parser(name: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         f"python -m asm_jax.{name}", description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--model", type=Path, required=True, help="a work directory, or an exported model")
-    parser.add_argument("--config", metavar="FILE", help="the config file, if the model has an encoder of your own")
+    parser.add_argument("--model", type=path, required=True, help="a work directory, or an exported model")
+    parser.add_argument(
+        "--config", type=path, metavar="FILE", help="the config file, if the model has an encoder of your own"
+    )
     return parser
 
 
@@ -65,8 +73,8 @@ def with_model(flags: argparse.Namespace) -> Iterator["TrainedModel"]:
         if flags.config:
             from asm_jax import config  # only here, since it imports all of training
 
-            encoder = config.load(flags.config).encoder.module
-        yield TrainedModel.load(flags.model.expanduser(), encoder)
+            encoder = config.load(str(flags.config)).encoder.module
+        yield TrainedModel.load(flags.model, encoder)
 
 
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +87,7 @@ def source(flags: argparse.Namespace) -> "Source":
     from asm_jax.data.files.table import Conventions
     from asm_jax.inputs import Source
 
-    return Source(flags.input.expanduser(), listed(flags.accept), Conventions(flags.decimal, flags.day_first))
+    return Source(flags.input, listed(flags.accept), Conventions(flags.decimal, flags.day_first))
 
 
 def add_naming_flags(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +99,7 @@ def naming(flags: argparse.Namespace, model: "TrainedModel") -> "Naming":
     """A model from before 0.4.0 has no names for its columns, but its work directory may have."""
     from asm_jax.data.sets import Naming
 
-    known, folder = model.memory.naming if model.memory else Naming(), flags.model.expanduser()
+    known, folder = model.memory.naming if model.memory else Naming(), flags.model
     if not model.memory:
         with suppress(OSError, ValueError, KeyError):
             data = json.loads(((folder.parent if folder.name == "model" else folder) / "run.json").read_bytes())

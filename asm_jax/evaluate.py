@@ -3,17 +3,17 @@
 python -m asm_jax.evaluate --model=DIR --input=FILE_OR_FOLDER
 """
 
-from pathlib import Path
-
 from asm_jax import command
 from asm_jax.progress import printable
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = command.model_parser("evaluate", __doc__)
-    parser.add_argument("--input", type=Path, required=True, help="a labelled table, or <attribute>/<class>/ images")
     parser.add_argument(
-        "--output", type=Path, default=Path("evaluation"), help="gets .json and .html added (default: evaluation)"
+        "--input", type=command.path, required=True, help="a labelled table, or <attribute>/<class>/ images"
+    )
+    parser.add_argument(
+        "--output", type=command.path, default="evaluation", help="gets .json and .html added (default: evaluation)"
     )
     parser.add_argument("--weight", default="", metavar="COLUMN", help="sampling weights of your own")
     command.add_naming_flags(parser)
@@ -24,12 +24,12 @@ def main(arguments: list[str] | None = None) -> None:
         from asm_jax import assessment
         from asm_jax.terminal.scores import show_evaluation
 
-        paths, threshold = assessment.files(flags.output.expanduser()), command.threshold(flags, model)
+        paths, threshold = assessment.files(flags.output), command.threshold(flags, model)
         source, naming = command.source(flags), command.naming(flags, model)
         results = assessment.of_source(model, source, naming, flags.weight, flags.rates, threshold)
-        assessment.write(results, model.groups, paths)
+        assessment.write(results, model.groups, naming, paths)
         command.show_notices(results["notices"])
-        show_evaluation(results, model.groups.classes)
+        show_evaluation(results, model.groups.classes, naming)
         print("\n" + printable(f"Wrote {paths[0]} and {paths[1]}."))
 
 

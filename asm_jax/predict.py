@@ -3,17 +3,15 @@
 python -m asm_jax.predict --model=DIR --input=FILE_OR_FOLDER --output=FILE.csv
 """
 
-from pathlib import Path
-
 from asm_jax import command
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = command.model_parser("predict", __doc__)
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--input", type=Path, help=command.INPUT)
+    source.add_argument("--input", type=command.path, help=command.INPUT)
     source.add_argument("--serving", action="store_true", help="write a jax.export artefact, and no predictions")
-    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--output", type=command.path, required=True)
     parser.add_argument("--id", default="", help="a column to copy to the output")
     command.add_decision_flags(parser)
     command.add_reading_flags(parser)
@@ -23,12 +21,11 @@ def main(arguments: list[str] | None = None) -> None:
     with command.with_model(flags) as model:
         from asm_jax import prediction
 
-        output = flags.output.expanduser()
         if flags.serving:
-            print(prediction.write_serving(model, output, flags.rates))
+            print(prediction.write_serving(model, flags.output, flags.rates))
             return
         threshold = command.threshold(flags, model)
-        rows, notices = prediction.write(model, command.source(flags), output, flags.id, flags.rates, threshold)
+        rows, notices = prediction.write(model, command.source(flags), flags.output, flags.id, flags.rates, threshold)
         command.show_notices(notices)
         print(f"Wrote {rows:,} predictions to {flags.output}{' (from an oracle model)' * model.oracle}.")
 

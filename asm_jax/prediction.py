@@ -13,10 +13,8 @@ import pyarrow.csv
 from jaxtyping import Int
 
 from asm_jax import inputs
-from asm_jax.data.files.delimited import DELIMITERS
 from asm_jax.data.files.storage import replace_file, replacing
 from asm_jax.data.files.table import Table
-from asm_jax.data.names import name_key
 from asm_jax.data.own.sheets import inert
 from asm_jax.errors import UserError
 from asm_jax.evaluation.scoring import decisions
@@ -41,7 +39,7 @@ def write(
     given = inputs.opened(model, source)
     # A folder's order is not obvious, so each image's path is always copied.
     copied = list(dict.fromkeys(filter(None, ["" if model.network.encoding.columns else "path", id_column])))
-    _refuse_overwriting_data(output, source.path, given.needed)
+    _refuse_overwriting_data(output, source.path)
     count = last_line = 0
     with replacing(output) as partial, partial.open("wb") as file:
         for number, piece in enumerate(given.pieces(copied)):
@@ -66,7 +64,7 @@ def _write_rows(file: IO[bytes], table: pa.Table, gaps: Int[np.ndarray, " rows"]
         pyarrow.csv.write_csv(table[start:stop], file, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def _refuse_overwriting_data(output: Path, source: Path, needed: list[str]) -> None:
+def _refuse_overwriting_data(output: Path, source: Path) -> None:
     if output.suffix.lower() != ".csv" or output.is_dir():
         raise UserError(f"The output is a CSV file, so its name must end in .csv; {output} is not one.")
     if not output.is_file():
@@ -75,10 +73,7 @@ def _refuse_overwriting_data(output: Path, source: Path, needed: list[str]) -> N
         raise UserError(f"The output would overwrite the input, {source}.")
     with output.open(errors="replace") as file:
         header, *rows = [line.lower() for line in itertools.islice(filter(str.strip, file), 3)] or [""]
-    table = any(mark in line for mark in DELIMITERS for line in (header, *rows)) or name_key(header) in map(
-        name_key, needed
-    )
-    if rows and table and not re.match(r"\W*prediction\W+probability_", header):
+    if rows and not re.match(r"\W*prediction\W+probability_", header):
         raise UserError(f"The output would overwrite {output}, which holds data and not predictions.")
 
 

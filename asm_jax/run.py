@@ -59,6 +59,8 @@ def run(
             if finished:
                 fitted = replace(fitted, model=TrainedModel.load(folder / "model", config.encoder.module))
             results = experiment.summarise(fitted, dataset, trainer, baseline)
+            for notice in results["notices"][len(dataset.notices) :]:
+                progress.say(notice)
             checkpoints.wait()
             if writer:
                 if not finished:
@@ -77,7 +79,7 @@ def run(
                 }
                 write_json(folder / "metrics.json", results)
     console.print(f"Report: {progress.printable(str(folder))}/report.html", markup=False, emoji=False, soft_wrap=True)
-    terminal.show_results(console, results)
+    terminal.show_results(console, results, dataset.problem.naming)
     return results
 
 

@@ -4,7 +4,6 @@ python -m asm_jax.suggest --model=DIR --input=unlabelled.csv --rows=100 --output
 """
 
 import shlex
-from pathlib import Path
 
 from asm_jax import command
 from asm_jax.progress import printable
@@ -12,9 +11,9 @@ from asm_jax.progress import printable
 
 def main(arguments: list[str] | None = None) -> None:
     parser = command.model_parser("suggest", __doc__)
-    parser.add_argument("--input", type=Path, required=True, help=f"unlabelled rows: {command.INPUT}")
+    parser.add_argument("--input", type=command.path, required=True, help=f"unlabelled rows: {command.INPUT}")
     parser.add_argument("--rows", type=int, default=100, help="how many to draw (default: 100)")
-    parser.add_argument("--output", type=Path, default=Path("to_label.csv"), help="the sheet (default: to_label.csv)")
+    parser.add_argument("--output", type=command.path, default="to_label.csv", help="the sheet (default: to_label.csv)")
     parser.add_argument("--seed", type=int, default=0, help="another gives another draw")
     command.add_naming_flags(parser)
     command.add_reading_flags(parser)
@@ -25,13 +24,13 @@ def main(arguments: list[str] | None = None) -> None:
         from asm_jax import suggestion
         from asm_jax.data.names import some
 
-        naming, output = command.naming(flags, model), flags.output.expanduser()
-        written = suggestion.write(model, command.source(flags), naming, flags.rows, output, flags.seed)
+        naming = command.naming(flags, model)
+        written = suggestion.write(model, command.source(flags), naming, flags.rows, flags.output, flags.seed)
         command.show_notices(written.notices)
         pictures = f", and their pictures to {written.contact_sheet}" if written.contact_sheet else ""
-        own = [
-            f"--{name}={value}" for name in ("model", "config", "label", "attribute") if (value := getattr(flags, name))
-        ]
+        shared = "model", "config", "label", "attribute", "accept", "decimal"
+        own = [f"--{name}={value}" for name in shared if (value := getattr(flags, name))]
+        own += [] if flags.day_first is None else ["--day-first" if flags.day_first else "--no-day-first"]
         for line in (
             f"Wrote {written.rows:,} rows to {flags.output}{pictures}.",
             f"Fill in {naming.label} ({some(model.groups.classes, 20)}) and {'/'.join(naming.attributes)} "

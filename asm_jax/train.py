@@ -8,9 +8,8 @@ import gc
 import shlex
 import sys
 import time
-from pathlib import Path
 
-from asm_jax.command import clear_errors, keep_compiled_code
+from asm_jax.command import clear_errors, keep_compiled_code, path
 from asm_jax.errors import UserError
 
 SETTINGS = """\
@@ -27,7 +26,7 @@ settings, each given as --config.KEY=VALUE (docs/settings.md has them all):
   method             asm (the default), or a baseline such as erm
   steps              how long the main stage trains
   seed               of the splits, the weights and the bags
-  report.show_data   put images and cells in report.html
+  report.show_data   put images in report.html
 
 examples:
   python -m asm_jax.train --config=digits
@@ -46,8 +45,10 @@ def main(arguments: list[str] | None = None) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--config", required=True, help="table, images, a benchmark such as digits, or a Python file")
-    parser.add_argument("--workdir", type=Path, help="where results go; by default, a folder under runs/")
+    parser.add_argument(
+        "--config", type=path, required=True, help="table, images, a benchmark such as digits, or a Python file"
+    )
+    parser.add_argument("--workdir", type=path, help="where results go; by default, a folder under runs/")
     cluster = parser.add_argument_group("several processes")
     cluster.add_argument("--distributed", action="store_true", help="let JAX find the others, as under Slurm")
     cluster.add_argument("--coordinator", metavar="HOST:PORT", help="the address of process 0")
@@ -71,7 +72,7 @@ def main(arguments: list[str] | None = None) -> None:
         if not console.is_terminal:
             console.width = 200
         try:
-            run.run(config.read(flags.config), parse_settings(settings), flags.workdir, console, started)
+            run.run(config.read(str(flags.config)), parse_settings(settings), flags.workdir, console, started)
         except NoAttribute as error:
             if not error.likeliest:
                 raise

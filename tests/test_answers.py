@@ -100,13 +100,19 @@ def test_a_wrong_answer_is_refused_by_its_place(sheet, message):
         loaded(impossible="female:high" if message == "data.impossible" else "")
 
 
+def test_a_sheet_in_the_labelled_file_is_sent_to_data_answers():
+    with pytest.raises(UserError, match=r"give the sheet as data\.answers"):
+        loaded("", labelled=pd.concat([LABELLED, SHEET.drop(columns="ref")]))
+
+
 def test_a_run_scores_no_trained_row_and_is_not_resumed_with_other_answers(capsys):
     settings = table_settings(Path(), LABELLED, POOL.drop(columns=["sex", "income"]), pd.concat([POOL, LABELLED[:7]]))
     settings |= {"method": "erm", "steps": 25}
     SHEET.to_csv("sheet.csv", index=False)
     found = run("table", "w", settings | {"data.answers": "sheet.csv"})
     assert found["test"]["rows"] == len(POOL) - len(ROWS)
-    assert any("47 of the 507 labelled rows of the test set" in notice for notice in found["notices"])
+    for told in (str(found["notices"]), capsys.readouterr().out):
+        assert "47 of the 507 labelled rows of the test set" in told
     shutil.copytree("w/model", "shared")
     pd.concat([POOL.drop(ROWS), LABELLED[:3]]).to_csv("mixed.csv", index=False)
     for model, left_out in [("w", 3), ("w/model", 3), ("shared", 0)]:

@@ -9,6 +9,7 @@ from helpers import QUICK, configured, people, run, table_settings, without_rich
 
 from asm_jax import SupportMatchingClassifier, experiment, train
 from asm_jax.data import attributes
+from asm_jax.data.own import arrays
 from asm_jax.data.own.attribute_search import NoAttribute
 
 LABELLED = without_rich_women(people(2000, 0))
@@ -35,6 +36,25 @@ def test_the_classes_of_rows_without_an_attribute_are_learnt():
     )
     settings = table_settings(".", labelled) | QUICK | {"report.baseline": False}
     assert run("table", "w", settings)["test"]["worst_group_accuracy"] > 0.8
+
+
+@pytest.mark.parametrize(("mark", "settings"), [(",", {}), (".", {"decimal": ","})])
+def test_an_attribute_is_read_with_the_decimal_mark_of_its_file(mark, settings):
+    pay = np.arange(300) % 60 * 1000 + 20_000
+    table = people(300, 0).assign(pay=[f"{one:,}".replace(",", ".") for one in pay])
+    files = table_settings(".") | {"data.test": "", "data.attribute": "pay", "data.attribute_edges": "30000"}
+    for name in ("labelled", "deployment"):
+        table.to_csv(f"{name}.csv", index=False, sep=";", decimal=mark)
+    problem = experiment.load(configured("table", files | {f"data.{k}": v for k, v in settings.items()})).problem
+    np.testing.assert_array_equal(problem.labelled.attributes, pay >= 30_000)
+
+
+def test_the_deployment_attributes_columns_are_found_by_name():
+    both, inputs = pd.DataFrame({"old": LABELLED.index % 2, "urban": LABELLED.index % 5 == 0}), LABELLED[["size"]]
+    inputs = arrays.checked(inputs, "X")
+    given = arrays.Given(inputs, LABELLED.income, both, inputs, both[["urban", "old"]], None)
+    problem = arrays.dataset(configured("table").data, given, None).problem
+    np.testing.assert_array_equal(problem.deployment.attributes, problem.labelled.attributes)
 
 
 def aged(rows, seed):

@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import QUICK, people, without_rich_women
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 from test_images import write_images
 
-from asm_jax import SupportMatchingClassifier, evaluate, predict, suggest
+from asm_jax import SupportMatchingClassifier, assessment, evaluate, predict, suggest
 from asm_jax.data.files import delimited
+from asm_jax.data.files.table import table_of
+from asm_jax.data.own import coding
+from asm_jax.data.sets import Groups
 from asm_jax.errors import UserError
 from asm_jax.evaluation import suggestions
 
@@ -163,6 +167,37 @@ def test_a_threshold(model, capsys):
     assert (found.prediction == "low").mean() == pytest.approx(line["predicted"])
     for wrong, message in [("80", "from 0 to 1"), ("half", "from 0 to 1"), ("rich:0.2", "classes are high, low")]:
         assert message in refused(capsys, evaluated, "new.csv", f"--threshold={wrong}")
+
+
+@pytest.mark.usefixtures("_saved")
+def test_a_sheets_weights_do_not_decide_how_its_numbers_are_read():
+    # Every number, such as 1.250, could have a mark of thousands.
+    rows = POOL[(POOL[INPUTS[:3]].abs() >= 1).all(axis=1)]
+    rows[INPUTS].to_csv("pool.csv", index=False, sep=";", float_format="%.3f")
+    sheet = drawn("--rows=40", sep=";", dtype=str)
+    truth = rows.iloc[sheet.row_under_header.astype(int) - 1]
+    sheet.assign(income=truth.income.to_numpy()).to_csv("back.csv", index=False, sep=";")
+    truth.assign(suggestion_weight=sheet.suggestion_weight.to_numpy()).to_csv("plain.csv", index=False)
+    assert evaluated("back.csv")["test"]["accuracy"] == evaluated("plain.csv")["test"]["accuracy"] > 0.8
+
+
+@pytest.mark.usefixtures("_saved")
+def test_the_commands_name_the_users_columns_and_say_what_is_wrong_with_a_path(capsys):
+    REST.to_csv("new.csv", index=False)
+    evaluated("new.csv")
+    assert "<th>sex</th><th>income</th>" in Path("evaluation.html").read_text()
+    assert "no such folder" in refused(capsys, evaluated, "new.csv", "--model=modle")
+    REST[["income"]].to_csv("y.csv", index=False)
+    assert "would overwrite y.csv" in refused(
+        capsys, predict.main, ["--model=model", "--input=new.csv", "--output=y.csv"]
+    )
+
+
+def test_evaluate_passes_over_no_class_and_no_attribute_in_silence(model):
+    with pytest.warns(UserWarning, match="7 rows of X have no class"):
+        model.evaluate(REST, REST.income.where(REST.index >= 57), REST.sex)
+    sites, lone = table_of({"site": pa.array([0, 1, None])}, "X"), Groups(("0",), ("low", "high"))
+    assert assessment.attributes_of(lone, sites, ["site"]).tolist() == [0, coding.FOREIGN, 0]
 
 
 def test_a_model_of_the_first_format_joins_the_loop():

@@ -61,7 +61,7 @@ def test_a_column_that_mattered_and_no_longer_fits_is_refused(model, column, val
         predict.main(flags)
     assert f"column '{column}'" in capsys.readouterr().err
     assert not Path("out.csv").exists()
-    predict.main([*flags, f"--accept={column}"])
+    predict.main([*flags, f"--accept={column.upper()}"])
     assert cause in capsys.readouterr().err
     assert len(pd.read_csv("out.csv")) == len(NEW)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import people, results, run, table_settings, weights, without_rich_women
+from helpers import arguments, people, results, run, table_settings, weights, without_rich_women
 
 from asm_jax import config, train
 from asm_jax.data.files import locks
@@ -20,9 +20,9 @@ def in_runs(name, settings):
     return len(list(Path("runs").iterdir()))
 
 
-def refusal(capsys, *arguments):
+def refusal(capsys, *words):
     with pytest.raises(SystemExit, match="2"):
-        run(*arguments)
+        run(*words)
     return capsys.readouterr().err
 
 
@@ -36,6 +36,7 @@ def test_a_run_keeps_its_folder_and_settings_when_a_release_changes_a_default(tm
     assert in_runs("table", settings) == 1
     assert "keeps the settings that it began with: data.ignore=, encoder.norm=none" in capsys.readouterr().out
     assert (results(folder)["resumed_from_step"], results(folder)["test"]) == (100, before["test"])
+    assert results(folder)["notices"] == before["notices"] and "Categories: town." in before["notices"]
     assert "encoder.widths was [64] and is [5, 5]" in refusal(
         capsys, "table", folder, settings | {"encoder.widths": "5,5"}
     )
@@ -51,9 +52,10 @@ def test_other_settings_or_data_get_another_folder_and_moved_data_does_not(tmp_p
     assert in_runs("table", settings) == 3
 
 
-def test_a_column_that_is_added_to_the_files_is_not_passed_over(tmp_path, capsys):
+def test_a_column_that_is_added_to_the_files_is_not_passed_over(tmp_path, capsys, monkeypatch):
     settings = table_settings(tmp_path) | ERM
-    run("table", "w", settings)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    train.main(arguments("table", "~/w", settings))  # which is w
     wider = [people(rows, seed).assign(extra=lambda t: t.tone * 2) for rows, seed in [(2000, 0), (2000, 1), (800, 2)]]
     table_settings(tmp_path, without_rich_women(wider[0]), wider[1].drop(columns=["sex", "income"]), wider[2])
     assert "input data has changed" in refusal(capsys, "table", "w", settings)

@@ -1,6 +1,7 @@
 """The kinds of input. An encoding says how a user's inputs became rows, and is saved with a model.
 
-Other code never asks which kind it has. Each gives:
+Methods, balancing and metrics never ask which kind they have. A new kind also needs its readers, and an entry in the
+tables of `drift`, `fingerprints`, `inputs` and `models.network`. Each kind gives:
 
     shape, dtype     of a stored row
     form             all that a network's programs depend on: no names, means or spreads

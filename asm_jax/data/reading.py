@@ -15,7 +15,7 @@ from asm_jax.data.kinds import categories, dates, numbers, text, vectors
 from asm_jax.data.kinds.categories import CategoryColumn
 from asm_jax.data.kinds.numbers import NumberColumn, Values
 from asm_jax.data.kinds.tables import TableEncoding
-from asm_jax.data.names import some
+from asm_jax.data.names import name_key, some
 from asm_jax.errors import UserError
 
 BLANK = "are blank"
@@ -216,10 +216,11 @@ class Reader:
 
     def refuse_misfits(self, advice: str, accepted: Collection[str], least_share: float = 0.0) -> None:
         """Refuse columns that are wrong as a whole, unless the model is known to need them little."""
+        keys = set(map(name_key, [accepted] if isinstance(accepted, str) else accepted))
         wrong = [
             one
             for one in self.misfits.values()
-            if one.is_wholesale(self._usual_rows, least_share) and one.column not in accepted
+            if one.is_wholesale(self._usual_rows, least_share) and name_key(one.column) not in keys
         ]
         if wrong and (not self._importance or sum(self._importance()[one.column] for one in wrong) >= MATTERS):
             raise UserError(f"{together([f'{self._origin}, {misfit}' for misfit in wrong])} {advice}")

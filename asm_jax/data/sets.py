@@ -13,6 +13,8 @@ from asm_jax.errors import UserError
 
 UNKNOWN = -1
 """The attribute, or the answer, of a row that has none recorded."""
+NO_ATTRIBUTE = "0"
+"""The value of every row, if a baseline is fitted without an attribute."""
 
 
 def require_two_classes(classes: tuple[Any, ...]) -> None:
@@ -49,6 +51,16 @@ class Groups:
     def count(self, rows: "LabelledSet") -> Int[np.ndarray, "attributes classes"]:
         groups = self.of(rows)[rows.attributes != UNKNOWN]
         return np.bincount(groups, minlength=len(self)).reshape(self.shape)
+
+    def allowed(
+        self, attributes: Int[np.ndarray, " rows"], classes: Int[np.ndarray, " rows"] | None = None
+    ) -> Bool[np.ndarray, "rows attributes classes"]:
+        """The possible groups that agree with what is known of each row. A negative number says nothing."""
+        allowed = np.tile(self.possible, (len(attributes), 1, 1))
+        for told, of_groups in zip((attributes, classes), np.indices(self.shape), strict=True):
+            if told is not None:
+                allowed &= (told[:, None, None] <= UNKNOWN) | (told[:, None, None] == of_groups[None])
+        return allowed
 
     def select(self, pairs: str, key: str) -> Bool[np.ndarray, "attributes classes"]:
         """Mark the groups in ``attribute:class,...``, where ``*`` is every class."""

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from asm_jax.data import fingerprints
-from asm_jax.data.sets import UNKNOWN, Rows, Thinned
+from asm_jax.data.sets import Rows, Thinned
 from asm_jax.errors import UserError
 from asm_jax.models.trained import TrainedModel
 
@@ -99,11 +99,7 @@ def planned(
     found = memory.head(codes) if memory else np.repeat(of_classes[:, None], len(groups.attributes), 1)
     for axis in (2, 1):
         found = (1 - DOUBT) * found + DOUBT * found.mean(axis, keepdims=True)
-    found *= groups.possible[None]
-    if attributes is not None:
-        found *= ((attributes[:, None] <= UNKNOWN) | (attributes[:, None] == np.arange(found.shape[1])[None]))[
-            ..., None
-        ]
+    found *= groups.possible[None] if attributes is None else groups.allowed(attributes)
     found /= np.maximum(found.sum((1, 2), keepdims=True), 1e-30)
     return design(found, of_classes.argmax(1), memory.missing if memory else np.zeros(groups.shape, bool), count)
 

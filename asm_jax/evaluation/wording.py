@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from asm_jax.data.sets import Naming
 from asm_jax.evaluation.intervals import Interval
 
 SUMMARY = {
@@ -14,6 +15,12 @@ SUMMARY = {
 }
 
 Line = tuple[str, float | None, Interval | None]
+
+
+def headings(naming: Naming) -> tuple[str, str]:
+    """Over the attribute's values and the classes: the user's own columns, since values such as Yes say nothing."""
+    attribute, label = "/".join(naming.attributes), "Class" if naming.label == Naming.label else naming.label
+    return "Attribute" if naming.attributes == Naming.attributes else attribute, label
 
 
 def basis(results: dict[str, Any], classes: Sequence[Any]) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -154,7 +154,9 @@ class TrainedModel:
     @classmethod
     def load(cls, folder: Path, encoder: nn.Module | None = None) -> Self:
         """Open an exported model, or the one in a work directory. No file holds an encoder of the user's own."""
-        folder = folder if (folder / DESCRIPTION).exists() else folder / "model"
+        if not (found := [place for place in (folder, folder / "model") if (place / DESCRIPTION).exists()]):
+            raise UserError(f"Cannot open the model in {folder}: {_without_model(folder)}.")
+        folder = found[0]
         try:
             saved = json.loads((folder / DESCRIPTION).read_bytes())
             if saved["format_version"] > FORMAT_VERSION:
@@ -172,6 +174,19 @@ class TrainedModel:
             network = _with_own_encoder(network, params, encoder, folder)
         columns, importance = tuple(saved["input_columns"]), saved.get("importance", {})
         return cls(network, params, groups, saved["oracle"], columns, importance, sentences, axes, memory)
+
+
+def _without_model(folder: Path) -> str:
+    if (folder / "run.json").exists():
+        return "its run has not finished. The same train command resumes it"
+    return "it is neither a work directory nor a model's folder" if folder.exists() else "there is no such folder"
+
+
+def refuse_overwriting(folder: Path, also: Sequence[str] = ()) -> None:
+    """Other programs name their files as a model does, so only a model's are replaced."""
+    taken = [folder / name for name in (DESCRIPTION, WEIGHTS, SENTENCES, *also) if (folder / name).exists()]
+    if taken and not (taken[0].name == DESCRIPTION and b'"input_columns"' in taken[0].read_bytes()):
+        raise UserError(f"The model would overwrite {taken[0]}, which is not of an earlier one. Choose another folder.")
 
 
 def _with_own_encoder(network: Network, params: Params, encoder: nn.Module | None, folder: Path) -> Network:

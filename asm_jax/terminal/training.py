@@ -6,7 +6,7 @@ import numpy as np
 from rich.console import Console
 from rich.text import Text
 
-from asm_jax.data.sets import Problem
+from asm_jax.data.sets import Naming, Problem
 from asm_jax.evaluation import advice, wording
 from asm_jax.progress import printable
 from asm_jax.terminal.scores import show_scores
@@ -24,17 +24,18 @@ def show_groups(console: Console, problem: Problem) -> None:
         return Text(f"{counts[attribute, label]:,}") if counts[attribute, label] else Text("MISSING", "bold red")
 
     title = f"{len(problem.labelled):,} labelled rows, and {problem.deployment_count:,} deployment rows"
+    of_values, of_classes = wording.headings(problem.naming)
     if len(groups.attributes) <= MAX_COLUMNS:
         rows = [[label, *(cell(a, y) for a in range(len(counts)))] for y, label in enumerate(groups.classes)]
-        show_table(console, title, ["class", *groups.attributes], rows)
+        show_table(console, title, [f"{of_classes} by {of_values}", *groups.attributes], rows)
     else:
         rows = [[groups.attributes[a], groups.classes[y], cell(a, y)] for a, y in np.ndindex(counts.shape)]
         show_table(
-            console, title, ["attribute", "class", "rows"], [rows[g] for g in np.argsort(counts, None, stable=True)]
+            console, title, [of_values, of_classes, "rows"], [rows[g] for g in np.argsort(counts, None, stable=True)]
         )
 
 
-def show_results(console: Console, results: dict[str, Any]) -> None:
+def show_results(console: Console, results: dict[str, Any], naming: Naming) -> None:
     oracle = " (oracle: hidden labels were used)" if results["oracle"] else ""
     for check in results["checks"]:
         mark = Text("ok   ", "green") if check["passed"] else Text("CHECK", "bold red")
@@ -42,9 +43,11 @@ def show_results(console: Console, results: dict[str, Any]) -> None:
     estimated = results["estimated"]
     _show_estimates(console, estimated, oracle)
     if results["test"]:
-        show_scores(console, results["test"], oracle)
+        show_scores(console, results["test"], naming, oracle)
     console.print(Text(f"\n{printable(estimated['verdict'])}{oracle}", "bold"), soft_wrap=True)
     console.print(Text(f"Next: {estimated['next_step']}"), soft_wrap=True)
+    for command in estimated["next_commands"]:
+        console.print(Text(f"  {command}"), soft_wrap=True)
 
 
 def _show_estimates(console: Console, estimated: dict[str, Any], oracle: str) -> None:

@@ -50,7 +50,8 @@ def read(folder: Path, command: Command) -> Record | None:
             encoding = encodings.from_json(saved["encoding"])
             basis, settings = tuple(saved["basis"]), flattened(saved["config"])
             edition, most_rows = tuple(saved["edition"]), saved.get("most_rows", 0)
-            record = Record(basis, saved["chosen"], settings, encoding, saved["data"], edition, most_rows)
+            notices = tuple(saved.get("notices", ()))
+            record = Record(basis, saved["chosen"], settings, encoding, saved["data"], edition, most_rows, notices)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{folder} holds files that a run would overwrite. Choose another --workdir.") from error
     if record is None:
@@ -90,6 +91,7 @@ def _write(folder: Path, record: Record, oracle: bool) -> None:
         "config": config,
         "data": record.data,
         "most_rows": record.most_rows,
+        "notices": record.notices,
         "encoding": encodings.to_json(record.encoding),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
         "devices": [device.device_kind for device in jax.devices()],

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -19,7 +19,17 @@ from asm_jax.errors import UserError
 from asm_jax.unread import unread
 from asm_jax.workdir import format_1
 from asm_jax.workdir.folder import read
-from asm_jax.workdir.record import CODE, FREE_TO_CHANGE, LOCATIONS, Command, Record, binding, described, fingerprint
+from asm_jax.workdir.record import (
+    CODE,
+    FORMAT_VERSION,
+    FREE_TO_CHANGE,
+    LOCATIONS,
+    Command,
+    Record,
+    binding,
+    described,
+    fingerprint,
+)
 
 RUNS = Path("runs")
 ADVICE = "Choose another --workdir, or delete this one."
@@ -40,6 +50,8 @@ def plan(command: Command, folder: Path | None) -> Plan:
     """Nothing is written. Without a folder, the same command on the same data finds the same one under ``runs``."""
     if folder and re.match(r"[A-Za-z][\w+.-]+:/", folder.as_posix()):
         raise UserError("--workdir must be a path, not a URL: checkpoints need a file system that renames atomically.")
+    if folder and folder.is_file():
+        raise UserError(f"--workdir must be a folder, and {folder} is a file.")
     if folder:
         earlier = read(folder, command)
         return _resumed(command, folder, earlier) if earlier else _new(command, folder)
@@ -73,7 +85,16 @@ def _new(command: Command, folder: Path | None) -> Plan:
     oracle, encoding = experiment.hidden_labels(config, dataset) is not None, dataset.problem.encoding
     settings = described(flattened(config))
     data = fingerprint(dataset, config, oracle)
-    record = Record(command.file.basis, command.chosen, settings, encoding, data, command.edition, sources.MOST_ROWS)
+    record = Record(
+        command.file.basis,
+        command.chosen,
+        settings,
+        encoding,
+        data,
+        command.edition,
+        sources.MOST_ROWS,
+        dataset.notices,
+    )
     identity = json.dumps(
         [record.basis, record.chosen, record.edition[1], record.data, encodings.to_json(encoding)], sort_keys=True
     )
@@ -93,8 +114,9 @@ def _resumed(command: Command, folder: Path, earlier: Record) -> Plan:
     if earlier.data != (fingerprint(dataset, config, oracle, format_1.preamble(dataset.problem)) if old else data):
         raise UserError(f"The input data has changed since the run in {folder} began. {ADVICE}")
     settings = earlier.settings | described(flattened(config))
-    record = Record(
-        earlier.basis, earlier.chosen, settings, dataset.problem.encoding, data, earlier.edition, earlier.most_rows
+    dataset = replace(dataset, notices=earlier.notices or dataset.notices)
+    record = replace(
+        earlier, settings=settings, encoding=dataset.problem.encoding, data=data, format_version=FORMAT_VERSION
     )
     return Plan(folder, config, dataset, record, earlier, _kept(command, config))
 

@@ -66,6 +66,8 @@ class Record:
     edition: tuple[str, str] = ("", "")
     most_rows: int = 0
     """Of a longer deployment file, the run holds a sample. Runs from before 0.4.0 have 0, and hold it all."""
+    notices: tuple[str, ...] = ()
+    """How the data was read. A resumed run does not work that out again."""
     format_version: int = FORMAT_VERSION
 
 

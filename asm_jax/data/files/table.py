@@ -42,6 +42,8 @@ class Table:
     """Whether a column may be absent just because it is blank in these rows, as in JSON."""
     sampled_from: int = 0
     """The number of rows in the file, if these are a random few."""
+    part_of: "Table | None" = None
+    """The table whose other columns show how numbers are written, if this has only one of them."""
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """For what a kind of column has learnt about the whole table."""
 
@@ -103,6 +105,10 @@ class Table:
     def take(self, positions: Int[np.ndarray, " chosen"]) -> "Table":
         columns = [self.column(position).take(positions) for position in range(len(self.names))]
         return replace(self, arrow=pa.table(columns, self.names), lines=self.row_numbers[positions])
+
+    def only(self, name: str, cells: pa.Array, positions: Int[np.ndarray, " chosen"]) -> "Table":
+        """Some cells of one column, from these rows."""
+        return replace(self, arrow=pa.table({name: cells}), lines=self.row_numbers[positions], part_of=self)
 
     def with_blanks(self, names: Iterable[str]) -> "Table":
         """With a blank column for each of these that it lacks."""

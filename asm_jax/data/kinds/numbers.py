@@ -212,7 +212,7 @@ def _decimal_mark(table: Table, name: str, digits: pa.Array, unit: str, known: N
     marked = pc.match_substring_regex(digits, "[.,]")
     if len(fitting) == 1 or (row := first_true(marked)) is None:
         return min(fitting)
-    if mark := table.conventions.decimal or _mark_of_file(table):
+    if mark := table.conventions.decimal or _mark_of_file(table.part_of or table):
         return mark
     commas = pc.any(pc.match_substring(digits, ",")).as_py()
     if table.delimiter == "," and not commas:

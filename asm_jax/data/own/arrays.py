@@ -1,5 +1,6 @@
 """Inputs that are already in memory: DataFrames, arrays and lists, and NHWC images."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +23,7 @@ from asm_jax.data.names import some
 from asm_jax.data.own import answers, tables
 from asm_jax.data.own.assembly import OwnSet, assemble
 from asm_jax.data.own.labels import Labels, require_classes
-from asm_jax.data.sets import Dataset, Naming, Rows
+from asm_jax.data.sets import NO_ATTRIBUTE, Dataset, Naming, Rows
 from asm_jax.errors import UserError
 
 TEXTS = "text"
@@ -43,6 +44,10 @@ def is_texts(inputs: Any) -> bool:
 
 
 def checked(inputs: Any, origin: str) -> Inputs:
+    if isinstance(inputs, str | os.PathLike):
+        raise UserError(
+            f"{origin} must hold rows. Read a file into a DataFrame first, and put a single text in a list."
+        )
     listed = isinstance(inputs, list | tuple) and len(inputs) > 0
     if (listed and isinstance(inputs[0], Mapping)) or getattr(getattr(inputs, "dtype", None), "names", None):
         inputs = pd.DataFrame(inputs)
@@ -53,7 +58,7 @@ def checked(inputs: Any, origin: str) -> Inputs:
     elif scipy.sparse.issparse(inputs):  # before dicts, since one sparse format is a dict
         inputs = inputs.toarray()
     elif isinstance(inputs, dict):
-        inputs = pd.DataFrame(inputs)
+        inputs = pd.DataFrame([inputs] if all(map(pd.api.types.is_scalar, inputs.values())) else inputs)
     elif isinstance(inputs, pd.Series) and np.ndim(_first_cell(inputs)) == 1:
         inputs = inputs.to_frame(inputs.name or vectors.NAME)
     if hasattr(inputs, "columns"):
@@ -117,6 +122,8 @@ def require_same_order(rows: Any, origin: str, **others: Any) -> None:
 
 def _frame(values: Any, rows: int, origin: str) -> pd.DataFrame:
     """One column or several, each value with its own type."""
+    if isinstance(values, str):
+        raise UserError(f"{origin} takes a value for each row, not a column's name. Pass table[{values!r}].")
     if isinstance(values, list | tuple):
         values = np.array(values, object)
     elif hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
@@ -128,8 +135,8 @@ def _frame(values: Any, rows: int, origin: str) -> pd.DataFrame:
     return frame
 
 
-def _read(frame: pd.DataFrame, origin: str, data: ConfigDict) -> list[Labels]:
-    table = from_frame(frame, origin)
+def _read(table: Table, data: ConfigDict) -> list[Labels]:
+    table = replace(table, conventions=tables.conventions(data))
     return [Labels.read(table, name, data.na_is_blank) for name in table.names]
 
 
@@ -156,20 +163,18 @@ class Given:
             column_or_1d(targets, warn=True)
         if targets.dtypes.iloc[0].kind in "fc":
             check_classification_targets(targets.dropna().to_numpy(float).ravel())
-        labels = _read(targets, "y", data)[0].as_given(targets.iloc[:, 0].array)
+        labels = _read(from_frame(targets, "y"), data)[0].as_given(targets.iloc[:, 0].array)
         require_classes(labels)
         return labels
 
     def attributes(self, data: ConfigDict) -> tuple[list[Labels], list[Labels]]:
         """Of the labelled rows, and any of the deployment rows."""
-        values = np.zeros(len(self.X), int) if self.attribute is None else self.attribute
-        own, name = _read(_frame(values, len(self.X), "attribute"), "attribute", data), "deployment_attribute"
+        values = np.full(len(self.X), NO_ATTRIBUTE) if self.attribute is None else self.attribute
+        own = columns_of(values, len(self.X), "attribute")
         if self.deployment_attribute is None:
-            return own, []
-        recorded = _read(_frame(self.deployment_attribute, len(self.X_deployment), name), name, data)
-        if len(recorded) != len(own):
-            raise UserError(f"{name} has {len(recorded)} columns, but attribute has {len(own)}.")
-        return own, recorded
+            return _read(own, data), []
+        recorded = columns_of(self.deployment_attribute, len(self.X_deployment), "deployment_attribute")
+        return _read(own, data), _read(in_order(recorded, own.names), data)
 
     def names(self) -> list[str]:
         """Whatever holds the labels or the attribute is no input, even if it was left in X."""
@@ -191,6 +196,17 @@ def _names(holder: Any) -> list[str]:
 def columns_of(values: Any, rows: int, origin: str) -> Table:
     """Classes or attribute values, for as many rows."""
     return from_frame(_frame(values, rows, origin), origin)
+
+
+def in_order(attributes: Table, names: Sequence[str]) -> Table:
+    """Columns that have the names of those in ``fit`` are found by them, and any others by their positions."""
+    if len(attributes.names) != len(names):
+        raise UserError(
+            f"{attributes.origin} has {len(attributes.names)} columns, but fit's attribute has {len(names)}."
+        )
+    if not all(name in attributes for name in names):
+        return attributes
+    return replace(attributes, arrow=attributes.arrow.select(list(map(attributes.position, names))))
 
 
 def one_column(values: Any, rows: int, origin: str) -> Table:

@@ -1,6 +1,7 @@
 """Read classes and attribute values in the terms of a grid of groups that is already fixed."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,16 @@ def _coder(known: Sequence[Any]) -> Callable[[Sequence[Any]], int]:
     return code
 
 
-def classes(groups: Groups, table: Table, name: str) -> Int[np.ndarray, " rows"]:
+def any_classes(groups: Groups, table: Table, name: str) -> Int[np.ndarray, " rows"]:
+    """`UNKNOWN` where a cell is blank, and `FOREIGN` for a new value."""
     values, positions = table.distinct(name)
     code = _coder(groups.classes)
-    codes = np.array([code([value]) for value in values], int)[positions]
+    return np.array([code([value]) for value in values], int)[positions]
+
+
+def classes(groups: Groups, table: Table, name: str) -> Int[np.ndarray, " rows"]:
+    """A new value is refused."""
+    codes = any_classes(groups, table, name)
     if (foreign := codes == FOREIGN).any():
         problem = f"is none of the classes: {some(groups.classes, 20)}. Correct it, or leave it blank."
         raise table.refuse(name, int(foreign.argmax()), problem)
@@ -55,7 +62,7 @@ def attributes(groups: Groups, table: Table, names: Sequence[str]) -> Int[np.nda
         values, positions = table.distinct(name)
         parts = (value.split(JOINER) for value in groups.attributes)
         if ranges := Ranges.named([own[place] for own in parts if len(own) == len(names)]):
-            values = _in_ranges(values, ranges, table.origin, name)
+            values = _in_ranges(Labels(table.origin, name, values, positions, table=table), ranges)
         columns.append((values, positions))
     sizes = [len(values) for values, _ in columns]
     joint, rows = np.unique(np.ravel_multi_index([positions for _, positions in columns], sizes), return_inverse=True)
@@ -63,9 +70,9 @@ def attributes(groups: Groups, table: Table, names: Sequence[str]) -> Int[np.nda
     return np.array(list(map(_coder(groups.attributes), zip(*cells, strict=True))), int)[rows]
 
 
-def _in_ranges(values: list[Any], ranges: Ranges, origin: str, name: str) -> list[Any]:
+def _in_ranges(column: Labels, ranges: Ranges) -> list[Any]:
     """A cell may hold a measurement, or the name of its range."""
     named = set(map(value_key, ranges.names))
-    measured = [None if value_key(value) in named else value for value in values]
-    cut = ranges.cut(Labels(origin, name, measured, np.arange(len(values))))
-    return [cut.values[position] or value for position, value in zip(cut.positions, values, strict=True)]
+    measured = replace(column, values=[None if value_key(value) in named else value for value in column.values])
+    names = [*ranges.names, None]
+    return [names[position] or value for position, value in zip(ranges.holding(measured), column.values, strict=True)]

@@ -31,6 +31,8 @@ class Labels:
     """Whether the values are a program's own objects, which it wants back as they are."""
     ordered: bool = False
     """Whether the values are all that there can be, and in order, as ranges are."""
+    table: Table | None = None
+    """That they were read from."""
 
     @property
     def origin(self) -> str:
@@ -54,7 +56,7 @@ class Labels:
             raise table.refuse(name, int(np.argmax(positions == marked.index(True))), problem)
         blank = [not key or (mark and na_is_blank is not False) for key, mark in zip(keys, marked, strict=True)]
         kept = [None if is_blank else value for value, is_blank in zip(values, blank, strict=True)]
-        return cls(table.origin, name, kept, positions)
+        return cls(table.origin, name, kept, positions, table=table)
 
     def as_given(self, objects: Sequence[Any]) -> Self:
         """The same labels, as the objects that the column was made from."""

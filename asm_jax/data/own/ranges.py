@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from jaxtyping import Int
 
 from asm_jax.data.files.table import from_values, table_of
 from asm_jax.data.kinds import dates, identifiers, numbers
@@ -21,7 +22,10 @@ NAME = re.compile(f"(?:{EDGE} to )?under {EDGE}|{EDGE} or more")
 
 def _numbers(labels: Labels) -> numbers.Values:
     """Of each distinct value. Dates are days."""
-    table = table_of({labels.name: from_values(labels.values)}, labels.source)
+    cells, firsts = from_values(labels.values), np.unique(labels.positions, return_index=True)[1]
+    table = (
+        labels.table.only(labels.name, cells, firsts) if labels.table else table_of({labels.name: cells}, labels.source)
+    )
     if _are_dates(labels):
         return dates.read_dates(table, labels.name).seconds / dates.DAY
     return numbers.read(table, labels.name).values
@@ -80,7 +84,11 @@ class Ranges:
         between = (f"{low} to under {high}" for low, high in itertools.pairwise(edges))
         return [f"under {edges[0]}", *between, f"{edges[-1]} or more"]
 
-    def cut(self, labels: Labels) -> Labels:
+    def holding(self, labels: Labels) -> Int[np.ndarray, " values"]:
+        """The range of each distinct value. A blank's is one past the last."""
         values = _numbers(labels)
-        ranges = np.where(np.isnan(values), len(self.names), np.searchsorted(self.edges, values, side="right"))
-        return replace(labels, values=[*self.names, None], positions=ranges[labels.positions], ordered=True)
+        return np.where(np.isnan(values), len(self.names), np.searchsorted(self.edges, values, side="right"))
+
+    def cut(self, labels: Labels) -> Labels:
+        positions = self.holding(labels)[labels.positions]
+        return replace(labels, values=[*self.names, None], positions=positions, ordered=True, table=None)

@@ -1,5 +1,6 @@
 """The sheet that `suggest` writes and a person fills in, as it comes back from a spreadsheet."""
 
+import contextlib
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +47,12 @@ def as_drawn(table: Table) -> Table:
         return pc.replace_substring_regex(cells, f"^'{FORMULA}", r"\1") if is_text(cells) else cells
 
     columns = [bare(table.column(position)) for position in range(len(table.names))]
-    return replace(table, arrow=pa.table(columns, bare(pa.array(names)).to_pylist()))
+    sheet = replace(table, arrow=pa.table(columns, bare(pa.array(names)).to_pylist()))
+    # As text, the weights would pass for a sign of the decimal mark in the user's columns.
+    with contextlib.suppress(UserError):  # for `weights` to report
+        values = pa.array(numbers.read(sheet, WEIGHT).values, from_pandas=True)
+        sheet = replace(sheet, arrow=sheet.arrow.set_column(sheet.position(WEIGHT), WEIGHT, values))
+    return sheet
 
 
 def read(path: Path, expected: Collection[str], conventions: Conventions = UNSTATED) -> Table:

@@ -78,16 +78,10 @@ def load(
     not_inputs = [data.label, *attributes, data.id]
     if not attributes:
         raise missing_attribute(labelled, deployment, data, not_inputs, labels, embed)
-    try:
-        inferred, notices = choose_encoding(labelled, deployment, data, not_inputs, [labels, *values], embed)
-    except UserError:
-        if encoding is None:
-            raise
-        inferred = None
-    chosen = encoding or inferred
-    assert chosen is not None
-    if inferred is None or chosen.sources != inferred.sources:
-        notices = ["The columns are read as they were when this run began."]
+    if encoding:
+        chosen, notices = encoding, ["The columns are read as they were when this run began."]
+    else:
+        chosen, notices = choose_encoding(labelled, deployment, data, not_inputs, [labels, *values], embed)
 
     if splits and (others := splits["labelled"].not_columns):
         notices.append(f"These features are not one plain number or text, and are left out: {', '.join(others)}.")
@@ -162,6 +156,11 @@ def choose_encoding(
 ) -> tuple[TableEncoding, list[str]]:
     """No column is an input that holds the ``targets``: the labels and the attribute."""
     candidates = _candidates(labelled, data, not_inputs)
+    if sheets.WEIGHT in candidates and sheets.WEIGHT not in deployment:
+        raise UserError(
+            f"{labelled.origin} has the column {sheets.WEIGHT} of a sheet from suggest. Such rows are no fair sample "
+            "of their groups, so keep them out of the labelled set, and give the sheet as data.answers."
+        )
     copies = [name for name, position in candidates.items() if any(one.are_in(labelled, position) for one in targets)]
     names = [name for name in candidates if name not in copies]
     stated = _stated(labelled, data, targets[0])
@@ -197,6 +196,5 @@ def _checked(
     """The encoded rows and notices, unless a column is nothing like the one that the encoding was fitted to."""
     reader = reading.Reader(encoding, embed)
     rows = reader.encode(table)
-    kept = {name_key(name) for key in ("numeric", "categorical") for name in listed(data[key])}
-    reader.refuse_misfits(ADVICE, [name for name in encoding.columns if name_key(name) in kept], NEARLY_ALL)
+    reader.refuse_misfits(ADVICE, listed(data.numeric) + listed(data.categorical), NEARLY_ALL)
     return rows, reader.notices()
