@@ -31,7 +31,7 @@ def pretrain(problem: Problem, network: Network, trainer: Trainer, config: Confi
         return error, {"reconstruction": error}
 
     training, _ = hold_out(problem, config.held_out, config.seed)
-    draw = training.sampler(-(-settings.rows // (2 * BAGS))).both
+    draw = training.sampler(-(-settings.rows // (2 * BAGS)), balanced=False).both
     learner = Learner.of(network, config, len(problem.labelled), settings.pretrain_steps, settings.learning_rate)
     params = trainer.run(
         learner.stage("auto-encoder", cost, lambda key: network.fresh(key, "decoder"), draw, BAGS)

@@ -56,7 +56,7 @@ def cluster(
 ) -> Int[np.ndarray, " rows"]:
     """Train a head on frozen codes, and return each deployment row's cluster.
 
-    Labelled rows are taught their group's cluster, and deployment rows learn from ranking statistics.
+    Labelled rows are taught their group's cluster, singly and in pairs. Deployment rows learn from ranking statistics.
     """
     settings, head = config.clustering, Classifier((HEAD_WIDTH,), outputs)
 
@@ -67,7 +67,9 @@ def cluster(
         return [logits(params, bags.x) for bags in batch], {}
 
     def cost(params: Params, both: list[Array], batch: Batch, progress: Scalar) -> tuple[Scalar, Metrics]:
-        supervised = cross_entropy(both[0], jnp.take(cluster_of_group, batch.labelled.slot)).mean()
+        taught = jnp.take(cluster_of_group, batch.labelled.slot)
+        together = taught[..., None] == taught[..., None, :]
+        supervised = cross_entropy(both[0], taught).mean() + pair_loss(both[0], together).mean()
         pairs = pair_loss(both[1], same_ranking(batch.deployment.x, settings.top)).mean()
         return supervised + pairs, {"supervised": supervised, "pairs": pairs}
 
@@ -75,7 +77,8 @@ def cluster(
         return head.init(key, jnp.zeros((1, *coded.encoding.shape)))["params"]
 
     training, _ = hold_out(coded, config.held_out, config.seed)
-    draw = training.sampler(-(-settings.rows // BAGS)).both
+    # Balanced draws would swell a rare group's cluster with the rows of a common group that it overlaps.
+    draw = training.sampler(-(-settings.rows // BAGS), balanced=False).both
     optimiser = adamw(config.optimiser, settings.steps, len(coded.labelled), settings.learning_rate)
     learner = Learner(forward, optimiser, settings.steps, coded.encoding.steps_a_call, config.accumulate)
     params = trainer.run(learner.stage("clustering", cost, fresh, draw, BAGS)).network
