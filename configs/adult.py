@@ -11,11 +11,13 @@ OURS = {"data": {"source": "adult", "missing": "female:high_income"}, "report": 
 PAPER = {
     "steps": 18000,
     "balancing": "ranking",
+    "stop_gradient": True,
     "bags": {"count": 1, "size": 1000},
     "encoder": {"widths": (61,), "activation": "selu", "z_size": 33, "code_size": 2},
     "optimiser": {"learning_rate": 1e-3},
-    "loss": {"adversarial": 0.01, "classes": 0.0, "attribute": 0.0},
-    "discriminator": {"row_widths": (32,), "bag_widths": (), "activation": "selu"},
+    # They average the reconstruction over 61 features, and we over the 12 columns that those come from.
+    "loss": {"reconstruction": 12 / 61, "adversarial": 0.01, "classes": 0.0, "attribute": 0.0},
+    "discriminator": {"pooling": "dot_product", "row_widths": (32,), "bag_widths": (), "activation": "selu"},
     "clustering": {"pretrain_steps": 1800, "steps": 5400, "rows": 1000, "top": 3},
 }
 
