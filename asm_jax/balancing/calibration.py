@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from asm_jax.balancing.evidence import Scores, design
+from asm_jax.balancing.evidence import Scores, design, spreads
 
 SAME_MIX, INDEPENDENCE, AS_EXPECTED = 20.0, 2.0, 100.0
 """Precisions of three Gaussian priors: that the seen groups have the same proportions in both sets, that attribute
@@ -75,9 +75,8 @@ class Calibration:
         terms = design(counts.shape) * possible[:, None]
         independence = firmness * INDEPENDENCE * (np.diag(possible) - terms @ np.linalg.pinv(terms))
         # Each unknown is searched for in units that make the curvature about one.
-        spread = np.array([np.sqrt(score.var(0).mean()) + 1e-6 for score in scores])
         curvature = np.maximum(np.exp(start), 20) + np.outer([0, 8], np.diag(as_expected))
-        unit = np.concatenate([1 / spread, np.sqrt(rows / 2 / curvature).ravel()])
+        unit = np.concatenate([1 / spreads(scores), np.sqrt(rows / 2 / curvature).ravel()])
         flat, own_scores = scores.reshape(kinds, -1), scores[:, groups, np.arange(labelled)].sum(1, dtype=float)
 
         def unpacked(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

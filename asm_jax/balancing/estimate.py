@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 from asm_jax.balancing.calibration import Calibration
 from asm_jax.balancing.evidence import FOLDS, Contrast, Discriminants, Folds, Scores, linked_classes
 from asm_jax.balancing.neighbours import Neighbours, Posterior
+from asm_jax.balancing.new_values import share_due_to_looks
 from asm_jax.balancing.views import Matrix, Views
 
 AFTER_DRIFT = 10.0
@@ -30,6 +31,11 @@ class Sample:
     counts: Float[np.ndarray, "attributes classes"]
     """Of the labelled set that the sample was drawn from."""
     possible: Bool[np.ndarray, "attributes classes"]
+
+    @property
+    def new_values(self) -> Bool[np.ndarray, " attributes"]:
+        """Those without any labels."""
+        return (self.possible.sum(1) > 0) & (self.counts.sum(1) == 0)
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,9 @@ class Estimate:
         of_sets = Contrast.fit(x[-1], folds, np.arange(len(sample.x)) >= labelled) if contrast else None
         first = Scorer(discriminants(np.zeros_like(sample.allowed)), of_sets, ~seen.ravel())
         estimate = calibrated(first)
+        if sample.new_values.any():
+            first = replace(first, discriminants=_discounting_looks(estimate, sample, x))
+            estimate = calibrated(first)
         linked = linked_classes(seen).all()
         if sample.answered.any():
             # Answers were picked by their inputs. Unless linked labels steady them, the other rows count as much.
@@ -110,7 +119,9 @@ class Estimate:
         share, rounds = (1 - OF_LABELS, rounds) if linked else (1.0, 2 * rounds)
         witness = estimate.from_inputs if linked else None
         for _ in range(rounds):
-            pairs = zip(first.discriminants, discriminants(estimate.posterior), strict=True)
+            # No label holds a new value's classes apart, so they are learnt from their surer rows.
+            members = np.where(sample.new_values.repeat(seen.shape[1]), estimate.posterior**2, estimate.posterior)
+            pairs = zip(first.discriminants, discriminants(members), strict=True)
             estimate = calibrated(replace(first, discriminants=tuple(own.towards(new, share) for own, new in pairs)))
         return replace(estimate, before_rounds=witness)
 
@@ -124,3 +135,20 @@ class Estimate:
         return replace(
             cls.fit(moved, rng, 0, steps, contrast=False, neighbours=False, firmness=AFTER_DRIFT), alignment=alignment
         )
+
+
+def _discounting_looks(estimate: Estimate, sample: Sample, x: tuple[Matrix, ...]) -> tuple[Discriminants, ...]:
+    """The estimate's discriminants, without the lean towards a class that each new value owes to its looks."""
+    discriminants, classes = estimate.scorer.discriminants, sample.counts.shape[1]
+    usual = sample.counts.ravel()[sample.groups] / np.bincount(sample.groups)[sample.groups]
+    in_class = (sample.groups % classes == np.arange(classes)[:, None]).astype(np.float32)
+    means = in_class @ sample.x[: len(usual)] / np.maximum(in_class.sum(1, keepdims=True), 1)
+    for value in np.flatnonzero(sample.new_values):
+        groups = slice(value * classes, (value + 1) * classes)
+        own = estimate.posterior[:, groups].sum(1) + 1e-30
+        contrast = np.append(-usual / usual.sum(), own / own.sum()).astype(np.float32)
+        directions = estimate.views.in_descriptors(discriminants[0].of_classes(groups))
+        share = share_due_to_looks(contrast @ sample.x, means, directions)
+        pairs = zip(discriminants, x, strict=True)
+        discriminants = tuple(each.discounting(share * contrast @ view, groups) for each, view in pairs)
+    return discriminants

@@ -14,6 +14,8 @@ from jaxtyping import Bool, Float, Int
 from asm_jax.balancing.views import Matrix
 
 FOLDS = 4
+PARTS, CLASS, INTERACTION = 3, 1, 2
+"""Each view and ridge gives three scores, of which the attribute's is the first."""
 RIDGES = (0.01, 1.0)
 """As shares of the mean variance."""
 ROWS_FOR_EFFECTS, ROWS_FOR_INTERACTION = 100, 20
@@ -29,6 +31,14 @@ def design(shape: tuple[int, int]) -> Float[np.ndarray, "groups effects"]:
     """Which attribute value and which class each group has, one-hot."""
     attributes, classes = np.indices(shape).reshape(2, -1)
     return np.hstack([np.eye(shape[0])[attributes], np.eye(shape[1])[classes]])
+
+
+def spreads(scores: Scores) -> Float[np.ndarray, " scores"]:
+    """The scale of each. An interaction takes that of the effects: its own may be no more than a rounding error."""
+    own = np.array([np.sqrt(score.var(0).mean()) + 1e-6 for score in scores])
+    parts = own[: len(own) // PARTS * PARTS].reshape(-1, PARTS)
+    parts[:, INTERACTION] = parts.max(1)
+    return own
 
 
 def linked_classes(seen: Bool[np.ndarray, "attributes classes"]) -> Bool[np.ndarray, " classes"]:
@@ -68,6 +78,16 @@ class Discriminants:
         pairs = (self.directions, other.directions), (self.offsets, other.offsets)
         return Discriminants(*((1 - share) * own + share * others for own, others in pairs))
 
+    def of_classes(self, groups: slice) -> Float[np.ndarray, "groups features"]:
+        """With the largest ridge."""
+        return self.directions[:, CLASS - PARTS, groups].mean(0)
+
+    def discounting(self, lean: Float[np.ndarray, " features"], groups: slice) -> "Discriminants":
+        """Rows that lie ``lean`` further on are divided between these groups as others were before."""
+        gains, offsets = self.directions[:, :, groups] @ lean.astype(np.float32), self.offsets.copy()
+        offsets[:, :, groups] -= gains - gains.mean(2, keepdims=True)
+        return Discriminants(self.directions, offsets)
+
     def __call__(self, x: Float[np.ndarray, "rows features"], folds: Folds) -> Scores:
         scores = np.empty((*self.offsets.shape[1:], len(x)), np.float32)
         for rows, directions, offsets in zip(_rows_of(folds), self.directions, self.offsets, strict=True):
@@ -99,15 +119,16 @@ def _solve(
     measured = mass * seen.ravel()
     noise = (squares - means.T @ sums) / total + DISTRUST * (interactions.T * measured) @ interactions / total
     ridge = (np.trace(squares) / total * 1e-3 + np.trace(noise) + 1e-9) / len(noise) * np.eye(len(noise))
-    predicted = terms @ effects + interactions
     directions = []
     for share in RIDGES:
         factor = cho_factor(noise + share * ridge, check_finite=False)
         solved = cho_solve(factor, np.vstack([effects, interactions]).T, check_finite=False).T
         of_values, of_classes, of_groups = np.split(solved, [values, len(effects)])
         directions += [terms[:, :values] @ of_values, terms[:, values:] @ of_classes, of_groups]
-    stacked = np.stack(directions)
-    return stacked, -(stacked * predicted[None]).sum(2) / 2
+    # Each part is scored about where the ones before it leave the mean, so the class is judged within the value.
+    parts = np.stack([terms[:, :values] @ effects[:values], terms[:, values:] @ effects[values:], interactions])
+    stacked, midpoints = np.stack(directions), np.tile(parts.cumsum(0) - parts / 2, (len(RIDGES), 1, 1))
+    return stacked, -(stacked * midpoints).sum(2)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
     seen = sample.counts > 0
     drifted = drift.between_sets(sampled, of_sampled(estimate), estimate.from_inputs @ seen.ravel(), rng)
     # A value without labels is known only by how the sets differ, so that difference cannot be taken out.
-    if drifted and (seen.any(1) | ~groups.possible.any(1)).all():
+    if drifted and not sample.new_values.any():
         estimate = Estimate.despite_drift(sample, rng, settings.steps)
 
     others = np.delete(np.arange(len(problem.deployment)), deployed)

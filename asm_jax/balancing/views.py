@@ -56,6 +56,10 @@ class Views:
         stretched = (x - self.centre) * self.stretch
         return stretched if self.axes is None else stretched @ self.axes
 
+    def in_descriptors(self, directions: Matrix) -> Matrix:
+        """Directions that score the descriptors as these score the linear view."""
+        return (directions if self.axes is None else directions @ self.axes.T) * self.stretch
+
     def __call__(self, x: Float[np.ndarray, "rows features"]) -> tuple[Matrix, Matrix]:
         linear = self.linear(x)
         return linear, np.exp(-squared_distances(linear, self.landmarks) / self.width) @ self.whitening
