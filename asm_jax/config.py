@@ -96,6 +96,7 @@ TABLES = {
     "augment": {"warp": 0.0, "shift": 0.0, "dropout": 0.1},
     "optimiser": {"learning_rate": 7e-3, "weight_decay": 0.3, "prior": 5.0, "colour_penalty": 0.0},
     "loss": {"reconstruction": 0.0},
+    "discriminator": {"row_widths": (32,), "bag_widths": (32,), "attention_size": 16},
     "clustering": {"rows": 256},
     "gdro": {"step_size": 1.0},
     "lff": {"q": 0.3},
@@ -147,7 +148,13 @@ PUBLISHED = {
     "augment": {"warp": 0.0, "shift": 0.0, "flip": False, "dropout": 0.0},
     "optimiser": {"schedule": "constant", "weight_decay": 0.0, "prior": 0.0, "clip": 0.0, "colour_penalty": 0.0},
     "loss": {"reconstruction": 1.0, "code_norm": 0.0},
-    "discriminator": {"row_widths": (256, 256), "bag_widths": (256, 256), "activation": "gelu", "fresh_bags": True},
+    "discriminator": {
+        "row_widths": (256, 256),
+        "bag_widths": (256, 256),
+        "attention_size": 32,
+        "activation": "gelu",
+        "fresh_bags": True,
+    },
     "clustering": {"rows": 256, "learning_rate": 1e-3},
 }
 """What every ``:paper`` variant shares: none of our additions."""

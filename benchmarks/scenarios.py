@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from asm_jax import experiment
-from asm_jax.data import sources, splits
+from asm_jax.data import splits
 from asm_jax.data.batches import generator
 from asm_jax.data.benchmarks import adult, celeba
 from asm_jax.data.files.storage import data_folder
@@ -125,7 +125,7 @@ def older(encoding: Any, rows: LabelledSet, rng: Rng) -> LabelledSet:
     return rows.subset(rng.random(len(rows)) < 1 / (1 + np.exp(-1.5 * age)))
 
 
-def new_celeba_task(label: str, attribute: str, size: int = 64) -> Callable[[ConfigDict, Rng], Dataset]:
+def new_celeba_task(label: str, attribute: str, size: int) -> Callable[[ConfigDict, Rng], Dataset]:
     def load(data: ConfigDict, rng: Rng) -> Dataset:
         folder, encoding, groups = data_folder(data, "celeba"), ImageEncoding(size), Groups(("0", "1"), (0, 1))
         table = celeba.read_attributes(folder / celeba.ATTRIBUTES).astype(int)
@@ -134,14 +134,6 @@ def new_celeba_task(label: str, attribute: str, size: int = 64) -> Callable[[Con
         return splits.at_random(groups, encoding, everyone, data.missing, rng)
 
     return load
-
-
-def ten_digits(data: ConfigDict, rng: Rng) -> Dataset:
-    """Each digit lacks one of three colours."""
-    colours = ["purple", "green", "blue"]
-    missing = ",".join(f"{colours[digit % 3]}:{digit}" for digit in range(10))
-    data.update(source="mnist", digits=",".join("0123456789"), colours=",".join(colours), missing=missing)
-    return sources.load(ConfigDict({"data": data, "seed": int(rng.integers(2**31))}))
 
 
 def missing(groups: str) -> dict[str, str]:
@@ -166,14 +158,9 @@ PAPERS = {
     "acs": Scenario("acs"),
     **{f"celeba_{name}": Scenario("celeba", missing(group)) for name, group in CELEBA_GROUPS.items()},
 }
-_FACE_FEATURES = {"encoder.backbone": "dinov2-small", "data.image_size": 70}
 FEATURES = {
-    **{
-        f"celeba_features_{name}": Scenario("celeba", _FACE_FEATURES | missing(group))
-        for name, group in CELEBA_GROUPS.items()
-    },
+    "celeba_features_no_smiling_women": Scenario("celeba", {"encoder.backbone": "dinov2-small", "data.image_size": 70}),
     "pacs": Scenario("pacs"),
-    "pacs_112_pixels": Scenario("pacs", {"data.image_size": 112}),
 }
 WHOLE_FACES = {
     f"celeba_whole_{name}": whole_faces("Smiling", "Male", lacking)
@@ -200,13 +187,6 @@ GREY_DIGITS = {
     "mnist_inverted": Scenario("cmnist_missing_colour", change=restyled(np.invert)),
     "mnist_on_stripes": Scenario("cmnist_missing_colour", change=restyled(on_stripes)),
 }
-NEW_IMAGES = {
-    "ten_digits": Scenario("images", source=ten_digits),
-    "celeba_open_mouth_by_gender": Scenario(
-        "images", missing("1:1"), source=new_celeba_task("Mouth_Slightly_Open", "Male")
-    ),
-    "celeba_gender_by_youth": Scenario("images", missing("0:0"), source=new_celeba_task("Male", "Young")),
-}
-SCENARIOS = PAPERS | FEATURES | STRESS | GREY_DIGITS | NEW_IMAGES | WHOLE_FACES
+SCENARIOS = PAPERS | FEATURES | STRESS | GREY_DIGITS | WHOLE_FACES
 SCENARIOS["dialogue_acts"] = Scenario("dialogue_acts")
 SCENARIOS["cmnist_few_steps"] = Scenario("cmnist", {"steps": 300})  # for batches of four times the usual rows

@@ -5,7 +5,7 @@ from typing import Any
 
 from asm_jax.methods import METHODS
 from asm_jax.models.discriminator import POOLINGS
-from benchmarks.scenarios import FEATURES, GREY_DIGITS, NEW_IMAGES, PAPERS, STRESS, WHOLE_FACES
+from benchmarks.scenarios import FEATURES, GREY_DIGITS, PAPERS, STRESS, WHOLE_FACES
 
 Variants = dict[str, dict[str, Any]]
 
@@ -61,7 +61,7 @@ STUDIES = {
     "headline": Study(tuple(PAPERS), OURS | ERM, ("robust", "worst_group", "share_error", "probe"), range(10)),
     "discriminators": Study(
         ("cmnist", "adult", "acs", CELEBA, "pacs"),
-        poolings("papers' objective", TRUE_BAGS) | poolings("with class term", {"within_class": False}),
+        poolings("papers' objective", TRUE_BAGS),
         ("robust", "worst_group", "probe"),
     ),
     "within_class": Study(
@@ -114,12 +114,11 @@ STUDIES = {
         {name: {"balancing": name} for name in ("none", "kmeans", "ranking", "oracle")}
         | {"likelihood": {}}
         | {"ranking, warm start": {"balancing": "ranking", "clustering.warm_start": True}}
-        | {f"ranking, {count} clusters": {"balancing": "ranking", "clusters": count} for count in (6, 8)}
-        | {"ranking, 1,500 steps": {"balancing": "ranking", "steps": 1500}},
+        | {"ranking, 8 clusters": {"balancing": "ranking", "clusters": 8}},
         ("robust", "clustering"),
     ),
     "label_noise": Study(
-        (CELEBA, "pacs"),
+        ("cmnist", "adult"),
         {f"{share:.0%} wrong": {"label_noise": share} for share in (0.0, 0.2, 0.4, 0.6)},
         ("robust", "missing_groups"),
         shared=TRUE_BAGS,
@@ -129,12 +128,7 @@ STUDIES = {
     ),
     "colour": Study(
         DIGITS,
-        {
-            "asm": {},
-            "asm, colour-blind stem": {"encoder.colour_blind": True},
-            "erm": {"method": "erm"},
-            "erm, colour-blind stem": {"method": "erm", "encoder.colour_blind": True},
-        },
+        {"erm, colour-blind stem": {"method": "erm", "encoder.colour_blind": True}},
         ("robust", "probe", "failed_checks"),
     ),
     "hard_digits": Study(
@@ -143,7 +137,6 @@ STUDIES = {
         ("robust", "group_mean", "failed_checks"),
         range(3),
     ),
-    "new_images": Study(tuple(NEW_IMAGES), OURS | ERM, ("missing_groups", "seen_groups", "failed_checks"), range(1)),
 }
 
 _CELEBA = {

@@ -234,3 +234,21 @@ def test_images_get_a_contact_sheet_and_drift_is_named(capsys):
     assert "resembles" not in capsys.readouterr().err
     with pytest.warns(UserWarning, match="no longer resembles.* brightness"):
         model.predict(images // 3)
+
+
+def test_score_reads_labels_as_fit_does(model):
+    right = model.predict(REST) == REST.income
+    assert model.score(REST, REST.income.str.upper().where(REST.index >= 60)) == pytest.approx(right[10:].mean())
+    assert model.score(REST, REST.income.replace("low", "new")) == pytest.approx(
+        (right & (REST.income != "low")).mean()
+    )
+
+
+def test_save_replaces_only_a_model_and_load_reads_its_own_summary(model):
+    Path("metrics.json").write_text('{"checks": "mine"}')
+    for _ in range(2):
+        model.save(".")
+    assert SupportMatchingClassifier.load(".").summary_["checks"] == model.summary_["checks"]
+    Path("model.json").write_text('{"class_name": "Sequential"}')
+    with pytest.raises(UserError, match=r"would overwrite model\.json"):
+        model.save(".")

@@ -13,6 +13,8 @@ from asm_jax.balancing.views import Matrix, Views
 
 AFTER_DRIFT = 10.0
 """What alignment leaves of the drift would pass for changed shares, so their priors count this many times over."""
+SURER = 2
+"""No label holds a new value's classes apart, so a row teaches their looks by this power of its probability."""
 OF_LABELS = 0.5
 """This much of each score stays that of the labels alone, so that a wrong guess cannot confirm itself."""
 
@@ -119,8 +121,7 @@ class Estimate:
         share, rounds = (1 - OF_LABELS, rounds) if linked else (1.0, 2 * rounds)
         witness = estimate.from_inputs if linked else None
         for _ in range(rounds):
-            # No label holds a new value's classes apart, so they are learnt from their surer rows.
-            members = np.where(sample.new_values.repeat(seen.shape[1]), estimate.posterior**2, estimate.posterior)
+            members = np.where(sample.new_values.repeat(seen.shape[1]), estimate.posterior**SURER, estimate.posterior)
             pairs = zip(first.discriminants, discriminants(members), strict=True)
             estimate = calibrated(replace(first, discriminants=tuple(own.towards(new, share) for own, new in pairs)))
         return replace(estimate, before_rounds=witness)

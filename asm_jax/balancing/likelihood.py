@@ -147,12 +147,7 @@ def _relative_weights(rows: LabelledSet, groups: Groups) -> Float[np.ndarray, " 
 
 
 def _allowed(groups: Groups, rows: DeploymentSet) -> Bool[np.ndarray, "rows groups"]:
-    allowed = np.tile(groups.possible.ravel(), (len(rows), 1))
-    attributes, classes = np.indices(groups.shape).reshape(2, 1, -1)
-    for told, of_groups in (rows.attributes, attributes), (rows.answers, classes):
-        if told is not None:
-            allowed &= (told[:, None] == UNKNOWN) | (told[:, None] == of_groups)
-    return allowed
+    return groups.allowed(rows.attributes, rows.answers).reshape(len(rows), len(groups))
 
 
 SCHEME = Scheme(balance, {"likelihood": SETTINGS})

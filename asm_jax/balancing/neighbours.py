@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 NEIGHBOURS, HOPS = 8, 10
-CHUNK_ROWS = 128
+CHUNK_ROWS = 64
 MOST_TRUST = 0.95
 KEPT_VARIANCE = 0.98
 RIDGE = 10.0

@@ -13,7 +13,6 @@ from asm_jax.data.files import pictures
 from asm_jax.data.files.table import Conventions, Table
 from asm_jax.data.kinds.images import ImageEncoding
 from asm_jax.data.own import arrays, sparse
-from asm_jax.errors import UserError
 from asm_jax.models.trained import TrainedModel
 
 
@@ -52,8 +51,8 @@ class Batch:
 
 def attributes(model: TrainedModel, values: Any, rows: int) -> Int[np.ndarray, " rows"]:
     table = arrays.columns_of(np.full(rows, None) if values is None else values, rows, "attribute")
-    if values is not None and model.memory and len(table.names) != (fitted := len(model.memory.naming.attributes)):
-        raise UserError(f"attribute has {len(table.names)} columns, but had {fitted} in fit.")
+    if values is not None and model.memory:
+        table = arrays.in_order(table, model.memory.naming.attributes)
     return assessment.attributes_of(model.groups, table, table.names)
 
 

@@ -26,14 +26,14 @@ from asm_jax.data.files.storage import replace_file
 from asm_jax.data.files.table import Table
 from asm_jax.data.kinds.tables import TableEncoding
 from asm_jax.data.own import arrays, coding, sparse
-from asm_jax.data.sets import Problem, Thinned
+from asm_jax.data.sets import UNKNOWN, Problem, Thinned
 from asm_jax.errors import UserError
 from asm_jax.estimator import arguments, batch
 from asm_jax.estimator.batch import Batch
 from asm_jax.evaluation import deployment_groups, scoring, suggestions
 from asm_jax.methods import METHODS
 from asm_jax.models.pretrained.embedding_cache import Embedder
-from asm_jax.models.trained import TrainedModel
+from asm_jax.models.trained import TrainedModel, refuse_overwriting
 from asm_jax.training.loop import Trainer
 
 SUMMARY = "summary.json"
@@ -249,10 +249,14 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         return found
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a class, however it is spelled. A new class counts as an error."""
         arrays.require_same_order(X, "X", y=y, sample_weight=sample_weight)
-        check_is_fitted(self)
-        labels = np.asarray(y).astype(str) if self.classes_.dtype.kind == "U" else y  # as intervals were in fit
-        return super().score(X, labels, sample_weight)
+        predictions = self._decisions(self._read(X))
+        labels, weights = arrays.one_column(y, len(predictions), "y"), arrays.weights(sample_weight, len(predictions))
+        classes = coding.any_classes(self.model_.groups, labels, labels.names[0])
+        if not (weights := (classes != UNKNOWN) * (1 if weights is None else weights)).any():
+            raise UserError("No row of y has a class, so there is nothing to score.")
+        return float(np.average(predictions == classes, weights=weights))
 
     def transform(self, X: Any) -> Float[np.ndarray, "rows z"]:
         """The representation z."""
@@ -271,7 +275,8 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
                 "A model's folder holds no pickle, so it cannot hold final_estimator. Pickle this estimator; or "
                 "pickle its final_estimator_, which needs scikit-learn alone."
             )
-        self.model_.save(path := Path(folder).expanduser())
+        refuse_overwriting(path := Path(folder).expanduser(), [SUMMARY])
+        self.model_.save(path)
         replace_file(path / SUMMARY, json.dumps(self.summary_, indent=1).encode())
 
     @classmethod
@@ -286,7 +291,7 @@ class SupportMatchingClassifier(ClassifierMixin, TransformerMixin, BaseEstimator
         """Open an exported model or a work directory. One that was trained with your own encoder needs it again."""
         estimator = cls(encoder=encoder, rates=rates, threshold=threshold)
         estimator._adopt(model := TrainedModel.load(path := Path(folder).expanduser(), encoder), named=False)
-        places = path / "metrics.json", path / SUMMARY, *[path.parent / "metrics.json"] * (path.name == "model")
+        places = path / SUMMARY, path / "metrics.json", *[path.parent / "metrics.json"] * (path.name == "model")
         saved: dict[str, Any] = next((json.loads(place.read_bytes()) for place in places if place.exists()), {})
         estimator.summary_ = {"oracle": model.oracle, "checks": [], "notices": []}
         estimator.summary_ |= dict.fromkeys(("deployment_shares", "estimated")) | saved

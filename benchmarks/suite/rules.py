@@ -7,6 +7,7 @@ import argparse
 import itertools
 import re
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -14,18 +15,22 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from asm_jax.balancing import calibration, estimate, evidence, likelihood, neighbours, views
+from asm_jax.balancing import calibration, estimate, evidence, likelihood, neighbours, new_values, views
 from asm_jax.data.sets import Dataset
 from asm_jax.evaluation.deployment_groups import probabilities
 from asm_jax.models.network import Network
 from asm_jax.training.loop import Trainer
 from benchmarks import measure, results
-from benchmarks.scenarios import SCENARIOS, sets
-from benchmarks.suite.problems import PARTS
+from benchmarks.scenarios import SCENARIOS, Scenario, sets
+from benchmarks.suite.problems import BANK, PARTS, PRODUCTS
 from benchmarks.suite.references import accuracies, as_table
 
-PROBLEMS = PARTS["development"] | {name: SCENARIOS[name] for name in ("adult_no_women", "cmnist_one_of_two_absent")}
-"""The last two have an attribute value without labels."""
+NEW_VALUES = {name: SCENARIOS[name] for name in ("adult_no_women", "cmnist_one_of_two_absent", "mnist_on_stripes")} | {
+    "products_new_domain": Scenario("table", source=replace(PRODUCTS, missing="books:*")),
+    "bank_new_value": Scenario("table", source=replace(BANK, missing="yes:*")),
+}
+"""Each has an attribute value without labels."""
+PROBLEMS = PARTS["development"] | NEW_VALUES
 WITHOUT: dict[str, dict[str, Any] | AbstractContextManager[Any]] = {
     "nothing": {},
     "stretching": patch.object(views, "MOST_STRETCH", 1),
@@ -36,6 +41,8 @@ WITHOUT: dict[str, dict[str, Any] | AbstractContextManager[Any]] = {
     "the prior of the same mix": patch.object(calibration, "SAME_MIX", 0.0),
     "the prior of independence": patch.object(calibration, "INDEPENDENCE", 0.0),
     "the prior on missing groups": patch.object(calibration, "AS_EXPECTED", 0.0),
+    "discounting a new value's looks": patch.object(new_values, "USUAL_LEAN", np.inf),
+    "a new value's surer rows": patch.object(estimate, "SURER", 1),
     "the neighbours' vote": {"likelihood.neighbours": False},
     "further rounds": {"likelihood.rounds": 0},
     "the labels' half": patch.object(estimate, "OF_LABELS", 0.0),
