@@ -204,14 +204,7 @@ def test_digits_in_a_colour_without_labels_get_their_classes_even_if_it_lacks_on
     kept = dataset.problem.groups.of(dataset.hidden) != 1
     balance = balanced(replace(dataset.problem, deployment=dataset.problem.deployment.subset(kept)), "cmnist")
     assert np.mean(balance.membership.likeliest % 2 == dataset.hidden.classes[kept]) > 0.97
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_value_without_labels_that_has_one_class_is_not_split(seed):
-    dataset = blobs("a:*", seed=seed)
-    hidden = splits.without(dataset.hidden, dataset.problem.groups, "a:1")
-    membership = balanced(replace(dataset.problem, deployment=DeploymentSet.of(hidden.rows))).membership
-    assert membership.weights_in(1)[hidden.attributes == 0].mean() < 0.1
+    assert balance.membership.weights_in(1)[dataset.hidden.attributes[kept] == 0].mean() < 0.02
 
 
 def test_digits_on_a_ground_without_labels_get_both_classes(real_data):
