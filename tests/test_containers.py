@@ -142,6 +142,8 @@ def test_any_bytes_are_read_or_refused_by_name(name, content):
         ('x,note\n1,ok\n2,"cut off\n3,ok\n4,5"\n5,ok', "line 3: a quote opens"),
         ('x,note\n1,"cut off\n2,ok\n3,"cut too\n4,ok', "line 2: a quote opens"),
         ('x,note\n1,"cut\n2,ok\n-- page 2 --\n3,ok\n4,27"', "line 2: a quote opens"),
+        ('x, note\n1, "cut off\n2, 5"\n3, ok', "line 2: a quote opens"),
+        ('x,note,y\n1,"cut off,7\n2,5",8', "line 2: a quote opens"),
         ('x,"note\n1,ok\n2,ok', "line 1: a quote in the header"),
         ("x,note\n1,ok\n2\n3,ok", "line 3: the header has 2 cells, but this row has 1"),
         ("x,note\n1,ok\nx,note\n3,ok", "row 2 repeats the header"),
@@ -151,6 +153,20 @@ def test_a_broken_line_is_named(text, message):
     Path("t.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         table_files.read(Path("t.csv"), ["x", "note"])
+
+
+@pytest.mark.parametrize(
+    ("row", "note"),
+    [
+        ('7,,,"{}",12.50', "Good, I think.\n\nCheap, light, fast, and quiet."),
+        ('7,"{}",5', "Good,I think.\nCheap,light,fast."),
+        ('"{}",good', "Good, I think.\nBuy it."),
+    ],
+)
+def test_paragraphs_with_commas_are_one_cell(row, note):
+    names = ["note" if "{" in cell else f"x{position}" for position, cell in enumerate(row.split(","))]
+    Path("t.csv").write_text(f"{','.join(names)}\n{row.format(note)}\n")
+    assert table_files.read(Path("t.csv"), names)["note"].to_pylist() == [note]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-be"])

@@ -144,14 +144,20 @@ def _swallows(lines: list[str], row: list[str], delimiter: str) -> bool:
         next(csv.reader(tight, delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
         return True
-    width = len(row)
-    split = [line.split(delimiter) for line in lines if line.strip()]
-    if width == 1:
+    if (width := len(row)) == 1:
         return False
-    # Prose has commas too, but not numbers where the row has them.
+    # Prose has commas too, but with a space after them, which this row's own delimiters may lack.
+    spaced = next(csv.reader(lines, delimiter=delimiter)) != row
+    split = [re.split(re.escape(delimiter) + ("" if spaced else "(?! )"), line) for line in lines if line.strip()]
     opened = next(position for position, cell in enumerate(row) if "\n" in cell or "\r" in cell)
     numeric = [i if i < opened else i - width for i, cell in enumerate(row) if i != opened and NUMERIC.fullmatch(cell)]
     if numeric:
-        alike = [len(cells) >= width and any(NUMERIC.fullmatch(cells[i]) for i in numeric) for cells in split]
+        # Nor has it numbers where the row has them. The first line begins as the row does, and the last ends so.
+        before, after = [i for i in numeric if i >= 0], [i for i in numeric if i < 0]
+        telling = [after or before, *[numeric] * (len(split) - 2), before or after]
+        alike = [
+            len(cells) >= width and any(NUMERIC.fullmatch(cells[i]) for i in own)
+            for cells, own in zip(split, telling, strict=False)
+        ]
         return sum(alike) > len(split) / 2
     return len(split[0]) >= width and sum(len(cells) == width for cells in split[1:]) >= 0.8 * len(split[1:])
