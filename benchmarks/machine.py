@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -27,20 +28,29 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def command(*words: str) -> Cost:
-    """Run Python with nothing compiled. Memory is read from Linux's /proc."""
-    peaks = {"VmHWM": 0, "RssAnon": 0}
+    """Run Python with nothing compiled."""
+    peaks: tuple[float, ...] = 0, 0
     with tempfile.TemporaryDirectory() as compiled:
         started = time.perf_counter()
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": compiled}
         process = subprocess.Popen([sys.executable, *words], env=environment, stdout=subprocess.DEVNULL)
         while process.poll() is None:
-            for name, size in re.findall(r"(VmHWM|RssAnon):\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
-                peaks[name] = max(peaks[name], int(size))
+            peaks = tuple(map(max, peaks, _memory(process.pid)))
             time.sleep(0.02)
         seconds = time.perf_counter() - started
     if process.returncode:
         sys.exit(f"{' '.join(words)} failed")
-    return Cost(seconds, *(kilobytes / 1e6 for kilobytes in peaks.values()))
+    return Cost(seconds, *peaks)
+
+
+def called(function: Callable[[], object]) -> Cost:
+    return Cost(timeit.timeit(function, "gc.enable()", number=1), *_memory(os.getpid()))
+
+
+def _memory(process: int) -> list[float]:
+    """The peak and the unmapped part now, in GB, from Linux's /proc. A process that has just ended has neither."""
+    sizes = dict(re.findall(r"(\w+):\s*(\d+) kB", Path(f"/proc/{process}/status").read_text()))
+    return [int(sizes.get(name, 0)) / 1e6 for name in ("VmHWM", "RssAnon")]
 
 
 def matrix_rate(precision: str = "float32") -> tuple[float, str]:

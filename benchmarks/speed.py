@@ -1,7 +1,7 @@
 """Time the interfaces that users call, each in a new process with nothing compiled.
 
 python -m benchmarks.speed            the fits and commands that have targets, as ratios to boosted trees
-python -m benchmarks.speed WORK ...   of: digits adult acs cmnist celeba table predict estimator methods faces groups
+python -m benchmarks.speed WORK ...   of: digits adult acs cmnist celeba table model estimator methods faces groups
                                       long text photographs options
 """
 
@@ -10,13 +10,14 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 from asm_jax.balancing import SCHEMES
 from asm_jax.methods import METHODS
 from benchmarks import synthetic, targets
-from benchmarks.machine import Cost, apart, command, matrix_rate
+from benchmarks.machine import Cost, apart, called, command, matrix_rate
 
 Work = Callable[[Path], Iterator[tuple[str, Cost]]]
 USUAL_ROWS = 50_000
@@ -70,20 +71,38 @@ def long_tables(folder: Path) -> Iterator[tuple[str, Cost]]:
         yield work, train(folder, "table", *own_files(folder, "parquet"))
 
 
-def predictions(folder: Path) -> Iterator[tuple[str, Cost]]:
+def with_a_model(folder: Path) -> Iterator[tuple[str, Cost]]:
     apart(synthetic.write_sets, folder, 5000)
     train(folder, "table", *own_files(folder))
-    model = next(folder.glob("*/model"))
-    for rows in (1, 200_000, 2_000_000):
+    given = f"--model={next(folder.glob('*/model'))}", f"--input={folder / 'new.parquet'}"
+    for rows in (1000, 200_000, 2_000_000):
         apart(synthetic.write_new_rows, folder, rows)
-        flags = f"--model={model}", f"--input={folder / 'new.parquet'}", f"--output={folder / 'out.csv'}"
-        yield f"`predict`, Parquet of {rows:,} by {synthetic.COLUMNS}", command("-m", "asm_jax.predict", *flags)
+        for name, output in ("predict", ".csv"), ("suggest", ".csv"), ("evaluate", ""):
+            cost = command("-m", f"asm_jax.{name}", *given, f"--output={folder / name}_{rows}{output}")
+            yield f"`{name}`, Parquet of {rows:,} by {synthetic.COLUMNS}", cost
 
 
 def estimator(folder: Path) -> Iterator[tuple[str, Cost]]:
     for rows in SIZES:
-        code = ESTIMATOR.format(rows=rows, change="")
-        yield f"The estimator's `fit` and `predict`, {rows:,} rows", command("-c", code)
+        for name, cost in apart(estimator_calls, folder / str(rows), rows).items():
+            yield f"The estimator's `{name}`, {rows:,} rows", cost
+
+
+def estimator_calls(folder: Path, rows: int) -> dict[str, Cost]:
+    """In one process, so the memory is its peak so far."""
+    from asm_jax import SupportMatchingClassifier
+
+    model, (known, new), test = SupportMatchingClassifier(), synthetic.sets(rows), synthetic.table(rows, 2)
+    X = test[new.columns]
+    calls = {
+        "fit": lambda: model.fit(known[new.columns], known.y, attribute=known.a, X_deployment=new),
+        **{name: partial(getattr(model, name), X) for name in ("predict", "predict_proba", "transform", "suggest")},
+        "score": lambda: model.score(X, test.y),
+        "evaluate": lambda: model.evaluate(X, test.y, test.a),
+        "save": lambda: model.save(folder),
+        "load": lambda: model.load(folder),
+    }
+    return {name: called(call) for name, call in calls.items()}
 
 
 def options(folder: Path) -> Iterator[tuple[str, Cost]]:
@@ -136,7 +155,7 @@ WORK: dict[str, Work] = {
     **{name: shipped(name) for name in ("digits", "adult", "acs", "cmnist", "celeba")},
     "table": tables,
     "long": long_tables,
-    "predict": predictions,
+    "model": with_a_model,
     "estimator": estimator,
     "methods": methods,
     "faces": faces,

@@ -13,6 +13,7 @@ from PIL import Image
 from pyarrow.parquet import ParquetWriter
 
 COLUMNS = 50
+WORDS = "good bad book phone the a of and to in it is was for on with as at by this that but"
 
 
 def table(rows: int, seed: int) -> pd.DataFrame:
@@ -71,32 +72,7 @@ def as_sparse(frame: pd.DataFrame) -> scipy.sparse.csr_array:
 
 def write_texts(folder: Path, rows: int) -> None:
     rng = np.random.default_rng(0)
-    words = np.array(
-        [
-            "good",
-            "bad",
-            "book",
-            "phone",
-            "the",
-            "a",
-            "of",
-            "and",
-            "to",
-            "in",
-            "it",
-            "is",
-            "was",
-            "for",
-            "on",
-            "with",
-            "as",
-            "at",
-            "by",
-            "this",
-            "that",
-            "but",
-        ]
-    )
+    words = np.array(WORDS.split())
     for name, frame in zip(("labelled", "deployment"), (table(rows * 4 // 3, 0), table(rows, 1)), strict=True):
         chosen = np.column_stack([frame.y, frame.a + 2, rng.integers(4, len(words), (len(frame), 10))])
         frame = frame[["y", "a"]].assign(text=list(map(" ".join, words[chosen])))
