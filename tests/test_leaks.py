@@ -5,7 +5,8 @@ import pytest
 from helpers import configured, people, run, table_settings, weights
 from public_files import adult_table, write_adult
 
-from asm_jax.data import sources
+from asm_jax.data import fingerprints, sources
+from asm_jax.data.kinds.tables import plain_numbers
 from asm_jax.data.sets import UNKNOWN
 
 SHORT = {"steps": 25, "report.baseline": False}
@@ -49,3 +50,12 @@ def test_no_input_of_a_benchmark_is_made_from_its_labels(generated_data, name):
     assert (deployment.attributes == UNKNOWN).all()
     inputs = np.column_stack([deployment.rows[:], np.arange(len(deployment))])
     assert np.abs(np.corrcoef([dataset.hidden.classes, dataset.hidden.attributes], inputs.T)[:2, 2:]).max() < 0.2
+
+
+def test_large_sets_without_a_common_row_are_not_said_to_overlap():
+    rng = np.random.default_rng(0)
+    trained, new = (fingerprints.of_rows(plain_numbers(8), rng.standard_normal((300_000, 8))) for _ in range(2))
+    memory, positions = fingerprints.TrainedRows(np.sort(trained), trained[:0]), np.arange(len(new))
+    assert memory.matches(new).any() and not memory.among(new, positions).any()
+    new[:100] = trained[:100]
+    assert memory.among(new, positions)[:100].all()

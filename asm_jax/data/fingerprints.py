@@ -109,7 +109,9 @@ class TrainedRows:
         same ``positions`` in their file.
         """
         matches, repeats = self.matches(prints), self.repeats
-        if repeats < SELDOM or _too_many(matches, repeats, len(self.prints)):
+        collisions = len(prints) * len(self.prints) / 2**32  # between large sets, some fingerprints agree by luck
+        beyond_luck = matches.sum() > collisions + 3 * math.sqrt(collisions)
+        if beyond_luck and (repeats < SELDOM or _too_many(matches, repeats, len(self.prints))):
             return matches
         return np.isin(_hashed(np.column_stack([prints, positions])), self.answered)
 
