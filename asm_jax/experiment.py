@@ -24,7 +24,7 @@ from asm_jax.models.network import Network, Params
 from asm_jax.models.pretrained import backbones, features
 from asm_jax.models.pretrained.embedding_cache import Embedder
 from asm_jax.models.trained import TrainedModel
-from asm_jax.training import processes
+from asm_jax.training import processes, programs
 from asm_jax.training.loop import Trainer
 from asm_jax.training.stage import Outcome
 
@@ -54,6 +54,7 @@ def hidden_labels(config: ConfigDict, dataset: Dataset) -> LabelledSet | None:
     return dataset.hidden
 
 
+@programs.seldom_collecting()
 def fit(config: ConfigDict, given: Problem, trainer: Trainer, hidden: LabelledSet | None = None) -> Fit:
     method = METHODS[config.method]
     scheme = SCHEMES[method.scheme(config)]

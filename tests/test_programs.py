@@ -1,5 +1,7 @@
 """Compiled code is reused between fits, and nothing of one fit's data stays in it."""
 
+import gc
+
 import jax
 import numpy as np
 import pytest
@@ -20,7 +22,9 @@ def probabilities(method, rows, seed, **settings):
 @pytest.mark.parametrize("method", ["asm", "erm"])
 def test_a_fit_on_other_rows_compiles_nothing_and_owes_nothing_to_the_first(method, caplog):
     other = {"steps": 150, "optimiser.learning_rate": 0.01}
+    thresholds = gc.get_threshold()
     probabilities(method, 2000, 0)
+    assert gc.get_threshold() == thresholds
     with jax.log_compiles():
         reused = probabilities(method, 700, 5, **other)
     assert "Compiling" not in caplog.text

@@ -5,7 +5,9 @@ become inputs of the program, and all else is its key. A closure works too, but 
 """
 
 import functools
-from collections.abc import Callable, Hashable
+import gc
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +18,7 @@ from asm_jax.models import compilation
 KEPT = 8
 """Programs of each kind. A closure's program keeps alive all that the closure holds."""
 FEW_STEPS, FEW_VALUES = 500, 200_000
+OBJECTS_A_COLLECTION = 200_000
 LIBRARY_KERNELS = ",".join(f"LIBRARY_FUSION_TYPE_{kind}" for kind in ("DOT", "INDIVIDUAL_DOT", "REDUCE", "ELTWISE"))
 UNOPTIMISED = {"xla_backend_optimization_level": 0} | (
     {"xla_cpu_experimental_ynn_fusion_type": LIBRARY_KERNELS} if jax.__version_info__ < (0, 11) else {}
@@ -44,6 +47,20 @@ def apart(function: Callable[..., Any]) -> tuple[Outline, list[Any]]:
 def worth_optimising(steps: int, inputs: Any) -> bool:
     """Whether a stage runs for long enough to win back the time. ``inputs`` are the weights and the batch of a step."""
     return steps > FEW_STEPS or sum(leaf.size for leaf in jax.tree.leaves(inputs)) > FEW_VALUES
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """Tracing makes so many objects that Python's search for garbage would take a tenth of a first fit."""
+    usual = gc.get_threshold()[0]
+    if not 0 < usual < OBJECTS_A_COLLECTION:  # also while another thread is in here
+        yield
+        return
+    gc.set_threshold(OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(usual)
 
 
 def options(optimised: bool) -> dict[str, Any]:
