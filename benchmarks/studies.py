@@ -47,13 +47,28 @@ BAG_AND_ROW = ("gated", "instance")
 
 BASELINES = {name: {"method": name} for name in METHODS if name != "asm"}
 BASELINES |= {"erm, unbalanced": {"method": "erm", "bags.balanced": False}}
+BASELINES |= {"erm, slow": {"method": "erm", RATE: 3e-4}}
 BASELINES |= {f"{name}, all labels": {"method": name, "hidden_labels": True} for name in ("erm", "dro", "gdro")}
 BASELINES["gdro, all labels"]["gdro.step_size"] = 0.01  # its authors' value, for data with every group
-BASELINES["crm"][RATE] = 0.01
+_FOR_TABLES: Variants = {
+    "crm": {RATE: 1e-2},
+    "dfr": {RATE: 3e-4},
+    "george": {"clustering.top": 8},
+    "jtt": {"jtt.error_weight": 2.0},
+    "mim": {"mim.weight": 1.0},
+    "self_training": {RATE: 3e-4},
+}
+_FOR_FEATURES: Variants = {
+    "crm": {RATE: 1e-2},
+    "dro": {"dro.threshold": 0.01},
+    "george": {"clustering.top": 8},
+    "lff": {"lff.q": 0.3},
+    "mim": {"mim.weight": 0.1},
+}
 TUNED: dict[str, Variants] = {
-    **{name: {"dfr": {RATE: 1e-3}} for name in DIGITS},
-    **{name: {"dfr": {RATE: 3e-4}, "self_training": {RATE: 1e-2}, "george": {"clustering.top": 8}} for name in TABLES},
-    **{name: {"dfr": {RATE: 3e-4}, "mim": {"mim.weight": 0.1}, "dann": {"dann.weight": 10.0}} for name in FEATURES},
+    **{name: {"self_training": {RATE: 1e-2}} for name in DIGITS},
+    **dict.fromkeys(TABLES, _FOR_TABLES),
+    **dict.fromkeys(FEATURES, _FOR_FEATURES),
 }
 """Where the tuning study's best is more than 0.01 above the default."""
 
