@@ -149,6 +149,17 @@ def test_a_group_that_is_rare_in_both_sets_but_well_labelled_is_not_sought():
     assert balance.membership.shares[1] == pytest.approx(0.15 / 3.15, abs=0.015)
 
 
+def test_an_absent_group_is_not_learnt_from_the_rows_of_another_class(real_data):
+    config = configured("adult", {"data.root": str(real_data)})
+    absent, present = (balanced(SCENARIOS[name].load(config).problem) for name in ("adult_group_absent", "adult"))
+    assert absent.credence[0, 1] < 0.6 and np.delete(absent.credence, 1).min() == present.credence.min() == 1
+
+
+def test_a_rare_group_whose_labels_are_a_fair_sample_is_not_sought(real_data):
+    problem = SCENARIOS["adult_nothing_missing"].load(configured("adult", {"data.root": str(real_data)})).problem
+    assert not balanced(problem).scarce.any()
+
+
 def test_rows_without_weight_teach_nothing():
     dataset = blobs("a:1")
     labelled = dataset.problem.labelled

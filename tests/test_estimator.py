@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -180,6 +181,9 @@ def test_a_group_that_the_deployment_set_lacks_is_not_vouched_for():
         model = fitted(deployment=without_rich_women(DEPLOYMENT))
     group = model.summary_["estimated"]["groups"][0]
     assert (group["basis"], group["share_interval"][0]) == ("unknown", 0)
+    poor_women = TEST.query("sex == 'female' and income == 'low'")
+    with warnings.catch_warnings(action="ignore"):
+        assert model.score(poor_women[INPUTS], poor_women.income) > 0.93
 
 
 def test_a_problem_that_cannot_be_solved_is_called_so():

@@ -34,6 +34,13 @@ def unproven(
     return found
 
 
+def credence(posterior: Float[np.ndarray, "rows attributes classes"]) -> Float[np.ndarray, "attributes classes"]:
+    """How surely each group's rows are of its class, as a share of how surely that class's rows are in general."""
+    classes = posterior.sum(1)
+    own = np.einsum("rac,rc->ac", posterior, classes) / (posterior.sum(0) + 1e-12)
+    return np.minimum(own / ((classes**2).sum(0) / (classes.sum(0) + 1e-12) + 1e-12)[None], 1)
+
+
 def attribute_shows(posterior: Membership, rows: LabelledSet, groups: Groups) -> bool:
     """Within a class, is a labelled row's own group likelier for it than for others?"""
     scores = []

@@ -64,6 +64,7 @@ def balance(problem: Problem, network: Network, trainer: Trainer, config: Config
         drifted=bool(drifted),
         scarce=scarce,
         doubtful=doubtful | contradicted[:, None],
+        credence=np.where(unproven & ~vouched, diagnosis.credence(estimate.posterior.reshape(-1, *groups.shape)), 1),
         estimate=estimate if problem.thinned else None,
         kept=~dropped,
         checks=(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 from ml_collections import ConfigDict
 
 from asm_jax.balancing.estimate import Estimate
@@ -50,6 +50,8 @@ class Balance:
     """Seen groups whose labelled rows are no fair sample of them."""
     doubtful: Bool[np.ndarray, "attributes classes"] | bool = False
     """Groups whose membership is not to be believed."""
+    credence: Float[np.ndarray, "attributes classes"] | float = 1.0
+    """How far a group's deployment rows are learnt from. Those of a doubtful group may all be of another class."""
     kept: Bool[np.ndarray, "attributes classes"] | bool = True
     """The groups that have not been dropped from the membership, for want of rows."""
     estimate: Estimate | None = None

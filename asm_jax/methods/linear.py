@@ -26,7 +26,12 @@ def linear_heads(problem: Problem, balance: Balance, network: Network, params: P
     rates = {"class_head": np.ones(len(problem.groups))}
     if balance.teaches_classes and balance.membership:
         teachers = list(
-            zip((problem.labelled.rows, problem.deployment.rows), batch, bags.slot_weights(balance.trust), strict=True)
+            zip(
+                (problem.labelled.rows, problem.deployment.rows),
+                batch,
+                bags.slot_weights(balance.trust, balance.credence),
+                strict=True,
+            )
         )
         rates["deployment_head"] = balance.membership.shares / np.maximum(slot_shares(balance.wanted).ravel(), 1e-9)
 

@@ -78,7 +78,7 @@ def stage(problem: Problem, balance: Balance, network: Network, config: ConfigDi
     )
     assert training
     learner = Learner.of(network, config, len(problem.labelled), config.steps, caution=balance.caution)
-    slot_weights = training.slot_weights(balance.trust) if balance.teaches_classes else None
+    slot_weights = training.slot_weights(balance.trust, balance.credence) if balance.teaches_classes else None
     matching = Matching.of(
         network, learner, config, slot_weights, _emphasis(problem, balance) if config.within_class else None
     )
@@ -107,7 +107,7 @@ def _emphasis(problem: Problem, balance: Balance) -> Float[np.ndarray, "attribut
     found = balance.membership.shares.reshape(problem.groups.shape) * len(problem.deployment)
     rows = problem.groups.count(problem.labelled) + found
     rows = rows * (balance.wanted.sum(1, keepdims=True) > 1)
-    return (balance.wanted * np.maximum(rows / (rows + ROWS_TO_MATCH), 1e-3)).astype(np.float32)
+    return (balance.wanted * np.maximum(balance.credence * rows / (rows + ROWS_TO_MATCH), 1e-3)).astype(np.float32)
 
 
 class Matching(NamedTuple):

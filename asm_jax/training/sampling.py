@@ -46,11 +46,13 @@ class BagSampler:
         self._labelled_pools = Pools(members if weights is None else replace(members, weights=weights[:, None]))
         self.pools = Pools(membership or Membership.hard(np.zeros(len(problem.deployment), int), 1))
 
-    def slot_weights(self, trust: int = 1) -> Float[np.ndarray, "2 groups"]:
+    def slot_weights(
+        self, trust: int = 1, credence: Float[np.ndarray, "attributes classes"] | float = 1.0
+    ) -> Float[np.ndarray, "2 groups"]:
         """How much slots count as labels. A group's rows in both sets share a weight of two; stand-ins have none."""
         rows = np.stack([np.bincount(self._groups, minlength=self.seen.size), trust * GUESSED * self.pools.totals])
         shares = 2 * rows / (rows.sum(0, keepdims=True) + FEW_ROWS)
-        return np.maximum(shares, LEAST_WEIGHT * (rows >= 1)).astype(np.float32)
+        return (np.maximum(shares, LEAST_WEIGHT * (rows >= 1)) * np.ravel(credence)[None]).astype(np.float32)
 
     def labelled(self, rng: np.random.Generator, bags: int) -> Bags:
         return self._labelled(balanced_slots(self.wanted, bags, self.size, rng), rng)
