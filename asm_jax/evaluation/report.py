@@ -92,11 +92,12 @@ def _gallery(
     z, code = encode_rows(model.network, model.params, x)
     gallery: dict[str, Any] = {"reconstructions": {}, "attention": []}
     if insight.decode:
-        # Each row takes the code of the row whose code is furthest from its own.
-        furthest = ((code[:, None] - code[None]) ** 2).sum(-1).argmax(1)
+        # Each row takes the mean of the codes far from its own. The very furthest is an outlier, and decodes badly.
+        distances = np.linalg.norm(code[:, None] - code[None], axis=-1)
+        far = (distances >= distances.max(1, keepdims=True) / 2).astype(code.dtype)
         variants = {
             "Rebuilt": Codes(z, code),
-            "Code swapped": Codes(z, code[furthest]),
+            "Code swapped": Codes(z, far @ code / far.sum(1, keepdims=True)),
             "Code zeroed": Codes(z, 0 * code),
             "z zeroed": Codes(0 * z, code),
         }
