@@ -22,9 +22,12 @@ class Study:
     """Settings of every variant."""
     by_scenario: dict[str, Variants] = field(default_factory=dict)
     """Further settings of some variants, where they depend on the kind of data."""
+    schedules: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Settings of every variant, by scenario."""
 
     def settings(self, scenario: str, variant: str) -> dict[str, Any]:
-        return self.shared | self.variants[variant] | self.by_scenario.get(scenario, {}).get(variant, {})
+        of_all = self.shared | self.schedules.get(scenario, {})
+        return of_all | self.variants[variant] | self.by_scenario.get(scenario, {}).get(variant, {})
 
 
 def sweep(method: str, key: str, *values: Any) -> Variants:
@@ -43,6 +46,16 @@ TABLES = "adult", "adult_no_women", "acs"
 CELEBA = "celeba_features_no_smiling_women"
 TRUE_BAGS = {"balancing": "oracle"}
 """The papers' objective: no class term on deployment rows."""
+_SLOW_TABLES = {
+    "steps": 1000,
+    RATE: 3e-3,
+    "loss.reconstruction": 0.1,
+    "discriminator.row_widths": (64,),
+    "discriminator.bag_widths": (64,),
+    "discriminator.attention_size": 32,
+}
+SLOW: dict[str, dict[str, Any]] = {"cmnist": {"steps": 1000}, "adult": _SLOW_TABLES, "acs": _SLOW_TABLES}
+"""The papers' objective learns missing groups from the adversary alone, and needs more than the default's schedule."""
 BAG_AND_ROW = ("gated", "instance")
 
 BASELINES = {name: {"method": name} for name in METHODS if name != "asm"}
@@ -78,6 +91,7 @@ STUDIES = {
         ("cmnist", "adult", "acs", CELEBA, "pacs"),
         poolings("papers' objective", TRUE_BAGS),
         ("robust", "worst_group", "probe"),
+        schedules=SLOW,
     ),
     "within_class": Study(
         ("cmnist", "adult", "acs", "celeba_whole_no_smiling_women", "pacs", "dialogue_acts"),
@@ -88,16 +102,20 @@ STUDIES = {
     "photographs": Study(
         (*WHOLE_FACES, "pacs"), OURS | ERM, ("robust", "group_mean", "worst_group", "missing_groups", "probe"), range(3)
     ),
-    "discriminators_quick": Study(("cmnist", "adult"), poolings("papers' objective", TRUE_BAGS), seeds=range(3)),
+    "discriminators_quick": Study(
+        ("cmnist", "adult"), poolings("papers' objective", TRUE_BAGS), seeds=range(3), schedules=SLOW
+    ),
     "discriminators_by_balancing": Study(
         ("cmnist", "adult"),
         poolings("none", {"balancing": "none"}, BAG_AND_ROW)
         | poolings("ranking", {"balancing": "ranking"}, BAG_AND_ROW),
+        schedules=SLOW,
     ),
     "bag_size": Study(
         ("cmnist_few_steps", "adult"),
         {f"{size} rows": {"bags.size": size, "bags.count": 256 // size} for size in (2, 8, 32, 256)},
         shared=TRUE_BAGS,
+        schedules=SLOW,
     ),
     "methods": Study(
         (*DIGITS, *TABLES, *FEATURES),
@@ -131,15 +149,19 @@ STUDIES = {
         | {"ranking, warm start": {"balancing": "ranking", "clustering.warm_start": True}}
         | {"ranking, 8 clusters": {"balancing": "ranking", "clusters": 8}},
         ("robust", "clustering"),
+        schedules=SLOW,
     ),
     "label_noise": Study(
-        ("cmnist", "adult"),
+        tuple(FEATURES),
         {f"{share:.0%} wrong": {"label_noise": share} for share in (0.0, 0.2, 0.4, 0.6)},
         ("robust", "missing_groups"),
         shared=TRUE_BAGS,
     ),
     "stop_gradient": Study(
-        ("cmnist", "adult"), {"no stop": {"stop_gradient": False}, "stop": {"stop_gradient": True}}, shared=TRUE_BAGS
+        ("cmnist", "adult"),
+        {"no stop": {"stop_gradient": False}, "stop": {"stop_gradient": True}},
+        shared=TRUE_BAGS,
+        schedules=SLOW,
     ),
     "colour": Study(
         DIGITS,

@@ -15,6 +15,6 @@ DATA = {
 
 get_config = recipe(
     MNIST,
-    {"data": DATA, "steps": 500},
+    {"data": DATA, "steps": 400},
     paper=[PUBLISHED, PUBLISHED_DIGITS, {"bags": {"count": 1, "size": 256}}],
 )
