@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
-from asm_jax.balancing import descriptors, likelihood
+from asm_jax.balancing import descriptors, diagnosis, likelihood
 from asm_jax.balancing.calibration import Calibration
 from asm_jax.balancing.evidence import Discriminants
 from asm_jax.core.bags import Membership
@@ -153,6 +153,12 @@ def test_an_absent_group_is_not_learnt_from_the_rows_of_another_class(real_data)
     config = configured("adult", {"data.root": str(real_data)})
     absent, present = (balanced(SCENARIOS[name].load(config).problem) for name in ("adult_group_absent", "adult"))
     assert absent.credence[0, 1] < 0.6 and np.delete(absent.credence, 1).min() == present.credence.min() == 1
+
+
+def test_a_handful_of_unsure_rows_does_not_discredit_a_group():
+    sure, unsure = [[[1, 0], [0, 0]], [[0, 0], [0, 1]]], [[[0.8, 0.2], [0, 0]]]
+    few, many = (diagnosis.credence(np.array((sure * 4 + unsure) * times))[0, 1] for times in (20, 2000))
+    assert few > 0.85 and many < 0.3
 
 
 def test_a_rare_group_whose_labels_are_a_fair_sample_is_not_sought(real_data):

@@ -8,6 +8,8 @@ from asm_jax.data.sets import Groups, LabelledSet, Problem
 
 VANISHED, DOUBTFUL = 0.03, 0.15
 """Below these fractions of an equal share, a group is dropped, or has to show evidence of itself."""
+BENEFIT_OF_DOUBT = 20
+"""A handful of rows could not show a group even if it were there, so each is credited with this many usual ones."""
 REVEALING_AUC = 0.7
 USUAL_NOISE, MOST_CAUTION = 0.14, 6
 
@@ -37,8 +39,9 @@ def unproven(
 def credence(posterior: Float[np.ndarray, "rows attributes classes"]) -> Float[np.ndarray, "attributes classes"]:
     """How surely each group's rows are of its class, as a share of how surely that class's rows are in general."""
     classes = posterior.sum(1)
-    own = np.einsum("rac,rc->ac", posterior, classes) / (posterior.sum(0) + 1e-12)
-    return np.minimum(own / ((classes**2).sum(0) / (classes.sum(0) + 1e-12) + 1e-12)[None], 1)
+    usual = (classes**2).sum(0, keepdims=True) / (classes.sum(0, keepdims=True) + 1e-12) + 1e-12
+    own = np.einsum("rac,rc->ac", posterior, classes) / usual
+    return np.minimum((own + BENEFIT_OF_DOUBT) / (posterior.sum(0) + BENEFIT_OF_DOUBT), 1)
 
 
 def attribute_shows(posterior: Membership, rows: LabelledSet, groups: Groups) -> bool:
