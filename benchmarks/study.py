@@ -4,6 +4,7 @@ python -m benchmarks.study headline [--seeds 3] [--only 'cmnist.*/asm'] [--publi
 """
 
 import argparse
+import hashlib
 import itertools
 import json
 import re
@@ -22,6 +23,8 @@ from benchmarks.studies import STUDIES, Study
 
 PHOTOGRAPHS = ("celeba", "pacs")
 PLOTS_ACROSS = 3
+LONGEST_NAME = 200
+"""File systems allow 255 bytes."""
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -66,6 +69,8 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def record_path(folder: Path, scenario: str, settings: dict[str, Any], seed: int) -> Path:
     named = " ".join(f"{key}={value}" for key, value in sorted(changes(SCENARIOS[scenario], settings).items()))
+    if len(named) > LONGEST_NAME:
+        named = hashlib.sha256(named.encode()).hexdigest()
     return folder / "runs" / scenario / f"{named or 'default'} {seed}.json"
 
 

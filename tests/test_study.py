@@ -53,3 +53,4 @@ def test_every_variant_is_a_valid_and_distinct_run(name):
     for scenario in chosen.scenarios[:: max(len(chosen.scenarios) - 1, 1)]:
         paths = {study.record_path(Path(), scenario, chosen.settings(scenario, own), 0) for own in chosen.variants}
         assert len(paths) == len(chosen.variants)
+        assert max(len(path.name) for path in paths) < 240
