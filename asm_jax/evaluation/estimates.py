@@ -16,7 +16,7 @@ from asm_jax.evaluation import intervals, metrics
 from asm_jax.evaluation.scoring import Outputs
 
 MEASURED, INFERRED, UNKNOWABLE = BASES = "measured", "inferred", "unknown"
-ALWAYS_BELOW, BELOW_FOR_ONE_ROW, ABOVE, AFTER_DRIFT = 0.03, 1.3, 0.15, 0.05
+ALWAYS_BELOW, BELOW_FOR_ONE_ROW, ABOVE, AFTER_DRIFT = 0.03, 1.3, 0.17, 0.05
 """Margins. A group of few sure rows may have been mistaken altogether, so its range reaches far down."""
 OF_AUC = 0.05
 OF_OVERLAP, OF_FEW_ROWS = 1.0, 2.0
