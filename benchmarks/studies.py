@@ -151,12 +151,6 @@ STUDIES = {
         ("robust", "clustering"),
         schedules=SLOW,
     ),
-    "label_noise": Study(
-        tuple(FEATURES),
-        {f"{share:.0%} wrong": {"label_noise": share} for share in (0.0, 0.2, 0.4, 0.6)},
-        ("robust", "missing_groups"),
-        shared=TRUE_BAGS,
-    ),
     "stop_gradient": Study(
         ("cmnist", "adult"),
         {"no stop": {"stop_gradient": False}, "stop": {"stop_gradient": True}},
