@@ -13,6 +13,7 @@ from benchmarks import answers, drift, intervals, results
 from benchmarks.studies import PUBLISHED
 from benchmarks.suite import rules
 from benchmarks.suite.__main__ import by_part
+from benchmarks.suite.problems import PARTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,7 +29,8 @@ SHOWN = {
 def _rows(study: str, variants: str = "") -> pd.DataFrame:
     rows = results.read(study)
     rows = rows[rows.variant.str.match(variants)]
-    return rows.assign(variant=rows.variant.where(~rows.oracle, rows.variant + " (oracle)"))
+    unmarked = rows.oracle & (rows.variant != "oracle")
+    return rows.assign(variant=rows.variant.mask(unmarked, rows.variant + " (oracle)"))
 
 
 def _wide(rows: pd.DataFrame, down: str, across: str, measure: str = "robust") -> pd.DataFrame:
@@ -52,7 +54,11 @@ def _readme() -> pd.DataFrame:
 
 def _suite() -> pd.DataFrame:
     table = by_part(results.read("suite").query("variant == 'default'"))
-    return _in_words(table.drop(columns=["variant", "rate_gap"]))
+    return _in_words(_in_order(table).drop(columns=["variant", "rate_gap"]))
+
+
+def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_index("part").loc[list(PARTS)].reset_index()
 
 
 def _suite_in_brief() -> pd.DataFrame:
@@ -69,7 +75,7 @@ def _adversary() -> pd.DataFrame:
 
 
 def _honesty() -> pd.DataFrame:
-    table = results.read("honesty").drop(columns="release")
+    table = _in_order(results.read("honesty")).drop(columns="release")
     return _in_words(table.rename(columns={"bad_runs": "bad runs flagged", "good_runs": "good runs flagged"}))
 
 
@@ -78,7 +84,7 @@ def _study(name: str, *columns: str) -> Callable[[], pd.DataFrame]:
 
 
 def _methods() -> pd.DataFrame:
-    rows = pd.concat([_rows("headline", "asm"), _rows("methods", "(?!asm)")])
+    rows = _rows("methods")
     return rows[rows.scenario.isin(COMPARED)]
 
 

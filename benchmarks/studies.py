@@ -52,7 +52,6 @@ _SLOW_TABLES = {
     "loss.reconstruction": 0.1,
     "discriminator.row_widths": (64,),
     "discriminator.bag_widths": (64,),
-    "discriminator.attention_size": 32,
 }
 SLOW: dict[str, dict[str, Any]] = {"cmnist": {"steps": 1000}, "adult": _SLOW_TABLES, "acs": _SLOW_TABLES}
 """The papers' objective learns missing groups from the adversary alone, and needs more than the default's schedule."""

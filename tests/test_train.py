@@ -97,7 +97,8 @@ def test_a_tint_is_learnt_as_the_class_when_an_attribute_value_has_no_labels():
 @pytest.mark.parametrize("name", ["cmnist", "cmnist_3digit", "cmnist_missing_colour", "adult", "acs"])
 def test_every_shipped_recipe_builds_its_objective(generated_data, name, variant):
     settings = configured(name + variant, {"data.root": str(generated_data)})
-    assert settings.stop_gradient == settings.within_class == (not variant)
+    assert settings.within_class == (not variant)
+    assert settings.stop_gradient == (not variant or name == "adult")
     problem, balance, network, _ = prepared(settings)
     stage = support_matching.stage(problem, balance, network, settings)
     batches = jax.tree.map(lambda leaf: leaf[:][None], stage.draw(np.random.default_rng(0), stage.bags))
@@ -183,7 +184,7 @@ def test_every_setting_is_documented():
 
 def test_every_scheme_and_baseline_takes_as_many_steps_in_all():
     changes = {}, {"balancing": "ranking"}, {"method": "erm"}, {"method": "self_training"}
-    assert [configured("cmnist", change).steps for change in changes] == [500, 500, 500, 250]
+    assert [configured("cmnist", change).steps for change in changes] == [400, 400, 400, 200]
     assert configured("cmnist", {"method": "self_training", "steps": 7}).steps == 7
     changes = {"balancing": "oracle"}, {"method": "george"}, {"method": "erm"}
     assert [configured("cmnist:paper", change).steps for change in changes] == [8000, 8000, 8000 + 4000 + 2000]
