@@ -78,11 +78,11 @@ _FOR_FEATURES: Variants = {
     "mim": {"mim.weight": 0.1},
 }
 TUNED: dict[str, Variants] = {
-    **{name: {"self_training": {RATE: 1e-2}} for name in DIGITS},
+    **{name: {"crm": {RATE: 1e-2}, "self_training": {RATE: 1e-2}} for name in DIGITS},
     **dict.fromkeys(TABLES, _FOR_TABLES),
     **dict.fromkeys(FEATURES, _FOR_FEATURES),
 }
-"""Where the tuning study's best is more than 0.01 above the default."""
+"""Each is the tuning study's best, or within 0.01 of it."""
 
 STUDIES = {
     "headline": Study(tuple(PAPERS), OURS | ERM, ("robust", "worst_group", "share_error", "probe"), range(10)),
